@@ -1,0 +1,1 @@
+"""The gateway's side: reads alerts, predicts, trains and contributes."""

@@ -1,0 +1,1 @@
+"""Keeps the members, buffers their updates and publishes model versions."""

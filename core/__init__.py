@@ -1,0 +1,1 @@
+"""Model, privacy accounting, cryptography and messages. Imports no other Forewarn package."""

@@ -1,0 +1,1 @@
+"""Owns the Paillier key and opens sums, never single updates."""

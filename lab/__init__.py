@@ -1,0 +1,1 @@
+"""Demo, replay and benchmarks. Drives the real parts; no service imports it."""
