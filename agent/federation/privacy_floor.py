@@ -1,0 +1,33 @@
+"""The weakest policy that this member accepts: the [privacy] table of its configuration."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from forewarn.core.errors import PeerError
+from forewarn.core.policy import DELTA, EPSILON, KEY_BITS, LEAST_KEY_BITS, LEAST_MEMBERS
+
+
+class PrivacyFloor(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    epsilon: Annotated[float, Meta(gt=0, le=100)] = EPSILON
+    delta: Annotated[float, Meta(gt=0, le=1e-3)] = DELTA
+    min_members: Annotated[int, Meta(ge=LEAST_MEMBERS)] = LEAST_MEMBERS
+    key_bits: Annotated[int, Meta(ge=LEAST_KEY_BITS)] = KEY_BITS
+
+    def check_budget(self, epsilon: float, delta: float) -> None:
+        self._require(epsilon <= self.epsilon, "epsilon", epsilon)
+        self._require(delta <= self.delta, "delta", delta)
+
+    def check_key(self, key_bits: int, min_members: int) -> None:
+        self._require(key_bits >= self.key_bits, "key_bits", key_bits)
+        self._require(min_members >= self.min_members, "min_members", min_members)
+
+    def _require(self, holds: bool, setting: str, offered: float) -> None:
+        if not holds:
+            raise PeerError(
+                "weak_policy",
+                f"the federation has {setting} = {offered:g}, weaker than this agent's "
+                f"{getattr(self, setting):g}; nothing is sent unless one of them changes "
+                f"(here: privacy.{setting})",
+            )
