@@ -1,0 +1,1 @@
+"""The gateway's private predictor. It does no I/O, and nothing in it reaches what is sent."""

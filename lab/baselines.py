@@ -1,0 +1,57 @@
+"""Simple predictors that Forewarn is measured against."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.forecast.results import Candidate, Forecast
+
+BACKOFF_ORDER = 5
+
+
+class Repeat:
+    """Predicts that a host's last alert comes again."""
+
+    def __init__(self) -> None:
+        self._last: dict[str | None, str] = {}
+
+    def observe(self, alert: Alert) -> None:
+        self._last[alert.host] = alert.signature
+
+    def predict(self, host: str) -> Forecast:
+        return _forecast(host, [self._last[host]] if host in self._last else [], [])
+
+
+class Backoff:
+    """Ranks by count what followed the host's last five alerts at this site, then four, ..."""
+
+    def __init__(self) -> None:
+        self._recent: dict[str | None, tuple[str, ...]] = {}
+        self._followers: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+
+    def observe(self, alert: Alert) -> None:
+        recent = self._recent.get(alert.host, ())
+        for start in range(len(recent) + 1):
+            self._followers[recent[start:]][alert.signature] += 1
+        self._recent[alert.host] = (*recent, alert.signature)[-BACKOFF_ORDER:]
+
+    def predict(self, host: str) -> Forecast:
+        recent = self._recent.get(host, ())
+        ranked = list(islice(self._ranked(recent), 4))
+        return _forecast(host, ranked[:3], [s for s in ranked if (s,) != recent[-1:]][:3])
+
+    def _ranked(self, recent: tuple[str, ...]) -> Iterator[str]:
+        given = set()
+        for start in range(len(recent) + 1):
+            if followers := self._followers.get(recent[start:]):
+                for signature, _ in followers.most_common(4):
+                    if signature not in given:
+                        given.add(signature)
+                        yield signature
+
+
+def _forecast(host: str, ranked: list[str], different: list[str]) -> Forecast:
+    """Baselines only rank, so their probabilities are left at 0."""
+    first, second = ([Candidate(s, None, None, 0.0) for s in one] for one in (ranked, different))
+    return Forecast(host, 0, 0, first, second, [])

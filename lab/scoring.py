@@ -1,0 +1,73 @@
+"""Scores any predictor, in process or over the socket: predict, then observe."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.forecast.results import Forecast
+
+HISTORY_PERCENT = 70
+
+
+def split_history(alerts: Iterable[Alert]) -> tuple[list[Alert], list[Alert]]:
+    """Sorts by time, keeping the order of ties. The first 70% are history, the rest is scored."""
+    ordered = sorted(alerts, key=attrgetter("time"))
+    cut = len(ordered) * HISTORY_PERCENT // 100
+    return ordered[:cut], ordered[cut:]
+
+
+@dataclass
+class Tally:
+    scored: int = 0
+    top1_hits: int = 0
+    top3_hits: int = 0
+    changes: int = 0
+    change_hits: int = 0
+
+    def add(
+        self, actual: str, previous: str, next: Sequence[str], next_different: Sequence[str]
+    ) -> None:
+        self.scored += 1
+        self.top1_hits += actual in next[:1]
+        self.top3_hits += actual in next[:3]
+        if actual != previous:
+            self.changes += 1
+            self.change_hits += actual in next_different[:1]
+
+    def add_forecast(self, actual: str, previous: str, forecast: Forecast) -> None:
+        self.add(
+            actual,
+            previous,
+            [candidate.signature for candidate in forecast.next],
+            [candidate.signature for candidate in forecast.next_different],
+        )
+
+    @property
+    def top1(self) -> float:
+        return self.top1_hits / max(self.scored, 1)
+
+    @property
+    def top3(self) -> float:
+        return self.top3_hits / max(self.scored, 1)
+
+    @property
+    def change_top1(self) -> float:
+        return self.change_hits / max(self.changes, 1)
+
+
+def score(
+    history: Iterable[Alert],
+    scored: Iterable[Alert],
+    predict: Callable[[str], Forecast],
+    observe: Callable[[Alert], None],
+) -> Tally:
+    """The predictor has observed `history` already. A host's first alert is not scored."""
+    previous = {alert.host: alert.signature for alert in history}
+    tally = Tally()
+    for alert in scored:
+        if alert.host is not None and alert.host in previous:
+            tally.add_forecast(alert.signature, previous[alert.host], predict(alert.host))
+        observe(alert)
+        previous[alert.host] = alert.signature
+    return tally
