@@ -25,3 +25,5 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Updates that each member sends a day."""
     model: ModelSpec = ModelSpec()
     sketch: SketchSpec = SketchSpec()
+    gate_share: Annotated[float, Meta(gt=0, le=1)] = 0.6
+    """The share of a large model's weights that one update carries."""

@@ -1,0 +1,110 @@
+"""From an opened sum to the next version. Only noised sums enter, so this costs no privacy."""
+
+import math
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from forewarn.core.gate import BLOCK, block_count
+from forewarn.core.layout import Layout
+from forewarn.core.model import MAX_WEIGHT, initial_weights
+from forewarn.core.policy import Policy
+from forewarn.core.sketch import accumulate, empty_sketch
+from forewarn.core.version import LEAST_CLIP, MOST_CLIP, Version
+
+_RATE = 1.0
+_RATE_HALVED_AFTER = 20
+_LEAST_RATE_SHARE = 0.1
+_MOMENTUM = 0.5
+_NOISE_DAMPING = 4.0
+
+_FIRST_CLIP = 0.5
+_UNCLIPPED_TARGET = 0.5
+_CLIP_RATE = 0.1
+_CLIP_WINDOW = 8
+_IMPORTANCE_KEPT = 0.8
+
+
+class Progress(msgspec.Struct, frozen=True):
+    """The optimiser's memory. Arrays are float64."""
+
+    steps: int
+    momentum: bytes
+    importance: bytes
+    """Per block of weights, how far it has moved of late when the gate passed it."""
+    counts: tuple[tuple[float, float], ...]
+    """The last sums' noised counts of unclipped and clipped host-days, per member."""
+
+
+def first_version(policy: Policy, random: np.random.Generator) -> tuple[Version, Progress]:
+    weights = initial_weights(policy.model, random)
+    version = Version(
+        0, b"", weights.astype("<f4").tobytes(), _FIRST_CLIP, empty_sketch(policy.sketch)
+    )
+    # Blocks that were never passed come first.
+    importance = np.full(block_count(policy), MAX_WEIGHT)
+    return version, Progress(0, bytes(8 * len(weights)), importance.tobytes(), ())
+
+
+def advance(
+    policy: Policy,
+    layout: Layout,
+    version: Version,
+    progress: Progress,
+    total: NDArray[np.float64],
+    weights: Sequence[float],
+    factor: float,
+    day: int,
+) -> tuple[Version, Progress]:
+    """`total` is the sum of updates times `weights`, of which the largest is 1.
+
+    `factor` is what their weights had in common. It scales the gradient, and not the sketch, whose
+    counts do not go stale.
+    """
+    parts = layout.split(total)
+    mass = sum(weights)
+    unclipped, clipped = (parts.counts / mass).tolist()
+    counts = (*progress.counts, (unclipped, clipped))[-_CLIP_WINDOW:]
+    progress = msgspec.structs.replace(progress, counts=counts)
+
+    noise = layout.gradient_noise * math.hypot(*weights) / mass
+    momentum = np.frombuffer(progress.momentum).copy()
+    momentum[layout.passed] = _MOMENTUM * momentum[layout.passed] + factor * parts.gradient / mass
+    step = np.zeros(len(momentum))
+    step[layout.passed] = rate_per_host_day(progress, noise) * momentum[layout.passed]
+    moved = np.clip(np.frombuffer(version.weights, "<f4") - step, -MAX_WEIGHT, MAX_WEIGHT)
+
+    importance = np.frombuffer(progress.importance).copy()
+    blocks = np.unique(layout.passed // BLOCK)
+    movement = np.sqrt(np.bincount(np.arange(len(step)) // BLOCK, step**2))[blocks]
+    before = np.where(importance[blocks] == MAX_WEIGHT, movement, importance[blocks])
+    importance[blocks] = _IMPORTANCE_KEPT * before + (1 - _IMPORTANCE_KEPT) * movement
+
+    following = msgspec.structs.replace(
+        version,
+        number=version.number + 1,
+        weights=moved.astype("<f4").tobytes(),
+        clip=_next_clip(version.clip, counts, layout.counts_noise / math.sqrt(mass)),
+        sketch=accumulate(
+            policy.sketch, version.sketch, parts.sketch, weights, layout.sketch_noise, day
+        ),
+    )
+    return following, Progress(progress.steps + 1, momentum.tobytes(), importance.tobytes(), counts)
+
+
+def rate_per_host_day(progress: Progress, noise: float) -> float:
+    """The step for a sum of clipped gradients. It shrinks where noise outweighs the host-days."""
+    host_days = max(float(np.mean(np.sum(progress.counts, axis=1))), 0) if progress.counts else 0
+    slowing = max(1 / (1 + progress.steps / _RATE_HALVED_AFTER), _LEAST_RATE_SHARE)
+    return _RATE * slowing / math.hypot(host_days, _NOISE_DAMPING * noise, 1)
+
+
+def _next_clip(clip: float, counts: Sequence[tuple[float, float]], noise: float) -> float:
+    """Follows a quantile of the gradient norms, and stays put while the counts are mostly noise."""
+    unclipped, clipped = np.mean(counts, axis=0)
+    excess = unclipped - _UNCLIPPED_TARGET * (unclipped + clipped)
+    scale = math.hypot(unclipped + clipped, 3 * noise / math.sqrt(len(counts)), 1)
+    moved = clip * math.exp(-_CLIP_RATE * float(np.clip(excess / scale, -1, 1)))
+    return min(max(moved, LEAST_CLIP), MOST_CLIP)

@@ -1,0 +1,80 @@
+"""Turns one host-day, and nothing else, into training examples."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forewarn.core.features import HISTORY, MAX_CANDIDATES, History, extract
+from forewarn.core.model import Array, Inputs
+from forewarn.core.shared_model import SharedModel
+
+MAX_ALERTS = HISTORY
+MAX_POSITIONS = 48
+_PADDED_POSITIONS = (4, 16, MAX_POSITIONS)
+# Added to the number of positions, so that a host-day with one alert to predict counts for little.
+_DAMPING = 8
+
+
+class HostDay(NamedTuple):
+    """The unit of privacy: one host's alerts of one UTC day, oldest first."""
+
+    signatures: Sequence[str]
+    times: Sequence[float]
+    sources: Sequence[str | None]
+
+
+class Examples(NamedTuple):
+    steps: Array
+    step_buckets: Array
+    candidates: Array
+    candidate_buckets: Array
+    absent: Array
+    """Which candidates are padding."""
+    target: Array
+    target_buckets: Array
+    weight: Array
+    """Of each position in the loss; 0 for padding."""
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(*self[:4])
+
+
+def examples_of(day: HostDay, model: SharedModel, random: np.random.Generator) -> Examples:
+    """Needs two alerts or more. The padded shape depends on this host-day alone."""
+    names, signatures = _numbered(day.signatures[:MAX_ALERTS])
+    _, sources = _numbered(day.sources[:MAX_ALERTS])
+    positions = 1 + random.permutation(len(signatures) - 1)[:MAX_POSITIONS]
+    history = History(signatures, day.times[:MAX_ALERTS], sources)
+    features = extract(history, model.spec.window, positions)
+    targets = signatures[positions]
+    inputs = model.inputs(features, lambda id_: str(names[id_]))
+    absent = features.ids < 0
+    absent[:, 0] = False
+
+    rows = next(size for size in _PADDED_POSITIONS if size >= len(positions))
+    grid = (rows, MAX_CANDIDATES)
+    return Examples(
+        _padded(inputs.steps, (rows,)),
+        _padded(inputs.step_buckets, (rows,), -1),
+        _padded(inputs.candidates, grid),
+        _padded(inputs.candidate_buckets, grid, -1),
+        _padded(absent, grid, True),
+        _padded((features.ids == targets[:, None]).argmax(axis=1), (rows,)),
+        _padded(model.buckets(targets, lambda id_: str(names[id_])), (rows,), -1),
+        _padded(np.full(len(positions), 1 / (len(positions) + _DAMPING), np.float32), (rows,)),
+    )
+
+
+def _numbered(values: Sequence[str | None]) -> tuple[list[str | None], NDArray[np.int64]]:
+    ids: dict[str | None, int] = {}
+    numbered = np.array([ids.setdefault(value, len(ids)) for value in values], np.int64)
+    return list(ids), numbered
+
+
+def _padded(array: Array, leading: tuple[int, ...], fill: int = 0) -> Array:
+    padded = np.full((*leading, *array.shape[len(leading) :]), fill, array.dtype)
+    padded[tuple(map(slice, array.shape))] = array
+    return padded

@@ -1,0 +1,72 @@
+"""The mechanism: all that an agent ever tells of its alerts is the vector made here."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from forewarn.core.examples import MAX_ALERTS, HostDay, examples_of
+from forewarn.core.gradients import clipped_sum
+from forewarn.core.layout import Layout
+from forewarn.core.model import MAX_WEIGHT
+from forewarn.core.policy import Policy
+from forewarn.core.privacy import secure_normal
+from forewarn.core.shared_model import SharedModel
+from forewarn.core.sketch import Sketcher
+from forewarn.core.version import SharedVersion
+
+
+class Assignment(NamedTuple):
+    """All of it is public: nothing here may be picked or tuned on private data."""
+
+    policy: Policy
+    layout: Layout
+    version: SharedVersion
+    clip: float
+    slot: int
+    steps: int = 1
+    local_rate: float = 0.0
+
+
+def release(
+    assignment: Assignment,
+    host_days: Callable[[], Iterable[HostDay]],
+    device: torch.device,
+    normal: Callable[[int], NDArray[np.float64]] = secure_normal,
+) -> NDArray[np.float64]:
+    """One slot's noised update. It costs `layout.budget`, however many steps it takes."""
+    policy, layout, version, clip, slot, steps, local_rate = assignment
+    weights = version.model.weights.copy()
+    random = np.random.default_rng()
+    gradient = np.zeros(len(layout.passed))
+    for _ in range(steps):
+        model = SharedModel(policy.model, weights, version.salt)
+        examples = (examples_of(day, model, random) for day in host_days() if len(day.times) > 1)
+        found = clipped_sum(policy.model, weights, examples, clip, layout.passed, device)
+        noised = found.total + layout.gradient_noise * math.sqrt(steps) * normal(len(gradient))
+        gradient += noised / steps
+        moved = weights[layout.passed] - local_rate * noised
+        weights[layout.passed] = np.clip(moved, -MAX_WEIGHT, MAX_WEIGHT)
+
+    counts = np.array([found.unclipped, found.clipped]) + layout.counts_noise * normal(2)
+    sketcher = Sketcher(policy.sketch, version.salt, version.sketch, slot, policy.slots)
+    sketch = _clipped_sketches(sketcher, policy.sketch.size, host_days())
+    return np.concatenate([counts, sketch + layout.sketch_noise * normal(len(sketch)), gradient])
+
+
+def _clipped_sketches(
+    sketcher: Sketcher, size: int, host_days: Iterable[HostDay]
+) -> NDArray[np.float64]:
+    total = np.zeros(size)
+    for day in host_days:
+        indices, values = sketcher.host_day(day.signatures[:MAX_ALERTS])
+        # Entries that collide are added before the norm is taken.
+        cells, cell_of = np.unique(indices, return_inverse=True)
+        merged = np.bincount(cell_of, values, len(cells))
+        norm = float(np.linalg.norm(merged))
+        if math.isfinite(norm):
+            total[cells] += merged / max(norm, 1.0)
+    return total
