@@ -1,0 +1,1 @@
+"""Turns the logs that gateways write into alerts, with no format to name."""

@@ -1,0 +1,73 @@
+"""Suricata EVE as Suricata writes it, a block at a time. Odd records go the general JSON way."""
+
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.readers.maker import AlertMaker
+from forewarn.agent.readers.memo import Memo
+from forewarn.agent.readers.times import LATEST
+
+_Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
+_Id = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+
+
+class _Target(msgspec.Struct, gc=False):
+    ip: str
+
+
+class _Rule(msgspec.Struct, gc=False):
+    signature_id: _Id
+    gid: _Id = 1
+    signature: str | None = None
+    severity: Annotated[int, msgspec.Meta(ge=1, le=4)] | None = None
+    target: _Target | None = None
+
+
+class _Event(msgspec.Struct, gc=False):
+    timestamp: Annotated[datetime, msgspec.Meta(tz=True)]
+    event_type: str
+    src_ip: str | None = None
+    dest_ip: str | None = None
+    src_port: _Port = 0
+    dest_port: _Port = 0
+    alert: _Rule | None = None
+
+
+_decode_lines = msgspec.json.Decoder(_Event).decode_lines
+_SIGNATURES = Memo[int, str]("1:{}".format)
+
+
+def read_eve(block: bytes, maker: AlertMaker) -> list[Alert] | None:
+    """None unless every record in `block` is regular. `AlertMaker.make` is inlined for speed."""
+    addresses, names, signatures = maker.addresses, maker.names, _SIGNATURES
+    alerts = []
+    try:
+        for event in _decode_lines(block):
+            if event.event_type != "alert":
+                continue
+            rule, time = event.alert, event.timestamp.timestamp()
+            if rule is None or not 0.0 <= time < LATEST:
+                return None
+            src, src_home = addresses[event.src_ip]
+            dst, dst_home = addresses[event.dest_ip]
+            host = src if src_home and not dst_home else dst or src
+            sid = rule.signature_id
+            alerts.append(
+                Alert(
+                    time,
+                    src,
+                    dst,
+                    addresses[rule.target.ip][0] or host if rule.target else host,
+                    signatures[sid] if rule.gid == 1 else f"{rule.gid}:{sid}",
+                    names[rule.signature],
+                    rule.severity,
+                    event.src_port or None,
+                    event.dest_port or None,
+                )
+            )
+    except (msgspec.DecodeError, RecursionError, ValueError):
+        return None
+    return alerts

@@ -1,0 +1,116 @@
+"""Every reader builds its alerts here, so that all get the same checks and limits."""
+
+import re
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.readers.addresses import ABSENT, HomeNetworks, canonical_host, pack, spell
+from forewarn.agent.readers.memo import Memo
+from forewarn.agent.readers.settings import ReadSettings
+from forewarn.agent.readers.skips import BadRecord, quoted
+from forewarn.agent.readers.times import Times
+
+MAX_SIGNATURE = 200
+MAX_NAME = 500
+
+Place = tuple[str | None, bool]
+"""An address, and whether it is at home."""
+
+_RULE_ID = re.compile(r"\[?(?:(\d{1,10}):)?(\d{1,10})(?::\d{1,10}|\.0+)?\]?", re.ASCII)
+_SEVERITY_WORDS = {
+    word: rank
+    for rank, words in enumerate(
+        ("critical very-high high major", "medium moderate", "low minor", "info informational"), 1
+    )
+    for word in words.split()
+}
+
+
+class AlertMaker:
+    def __init__(self, settings: ReadSettings, times: Times | None = None) -> None:
+        self.times = times or Times(settings)
+        self._home = HomeNetworks(settings.home_nets)
+        self.addresses = Memo(self._address)
+        self.hosts = Memo(self._address_or_name)
+        self.signatures = Memo(_signature)
+        self.names = Memo(_name)
+        self._severities = Memo(_severity)
+        self._ports = Memo(_port)
+
+    def make(
+        self,
+        time: float,
+        signature: str,
+        name: str | None,
+        severity: str | int | None,
+        src: str | None,
+        src_port: str | int | None,
+        dst: str | None,
+        dst_port: str | int | None,
+        *,
+        target: str | None = None,
+        host_names: bool = False,
+    ) -> Alert:
+        places = self.hosts if host_names else self.addresses
+        src, src_home = places[src]
+        dst, dst_home = places[dst]
+        host = src if src_home and not dst_home else dst or src
+        return Alert(
+            time,
+            src,
+            dst,
+            self.hosts[target][0] or host if target else host,
+            self.signatures[signature],
+            self.names[name],
+            self._severities[severity],
+            self._ports[src_port],
+            self._ports[dst_port],
+        )
+
+    def _address(self, text: str | None) -> Place:
+        if text is None or (text := text.strip()).lower() in ABSENT:
+            return None, False
+        packed = pack(text)
+        return spell(packed, text), self._home.holds(packed)
+
+    def _address_or_name(self, text: str | None) -> Place:
+        try:
+            return self._address(text)
+        except BadRecord:
+            return canonical_host(text or ""), False
+
+
+def _signature(text: str) -> str:
+    """A bare number is a Snort or Suricata sid. A rule's revision is dropped."""
+    text = text.strip()
+    if rule := _RULE_ID.fullmatch(text):
+        return f"{int(rule[1] or 1)}:{int(rule[2])}"
+    if text.lower() in ABSENT or text.endswith(":"):
+        raise BadRecord("no signature", "give one like 1:2010937")
+    if len(text) > MAX_SIGNATURE or not text.isprintable():
+        raise BadRecord(
+            "bad signature", f"{quoted(text)} must be at most {MAX_SIGNATURE} printable characters"
+        )
+    return text
+
+
+def _name(text: str | None) -> str | None:
+    # JSON can spell half a surrogate pair, which nothing downstream can encode.
+    text = (text or "").strip()[:MAX_NAME].rstrip().encode(errors="replace").decode()
+    return None if text in ("", "-", "(null)") else text
+
+
+def _severity(value: str | int | None) -> int | None:
+    rank = _whole_number(value)
+    if rank is None:
+        return _SEVERITY_WORDS.get(str(value).strip().lower())
+    return min(rank, 4) or None
+
+
+def _port(value: str | int | None) -> int | None:
+    port = _whole_number(value)
+    return port if port and port <= 65535 else None
+
+
+def _whole_number(value: str | int | None) -> int | None:
+    text = str(value).strip().removesuffix(".0")
+    return int(text) if text.isdecimal() and len(text) < 10 else None

@@ -1,0 +1,1 @@
+"""Live sources of alerts: followed files, sockets and the journal."""

@@ -1,0 +1,20 @@
+"""What a source hands to the agent."""
+
+from collections.abc import Awaitable, Callable
+
+import msgspec
+
+from forewarn.agent.alert import Alert
+
+
+class Batch(msgspec.Struct):
+    source: str
+    alerts: list[Alert]
+    skipped: dict[str, int]
+    position: bytes | None
+    """Where to resume. It must be stored in one transaction with `alerts`."""
+    behind: bool
+    """More is waiting already."""
+
+
+Deliver = Callable[[Batch], Awaitable[None]]
