@@ -1,0 +1,89 @@
+"""Fading counts, and a mixture that learns how far to trust each source of evidence."""
+
+import enum
+import heapq
+import math
+from collections.abc import Mapping, Sequence, Set
+from typing import Any, NamedTuple
+
+import msgspec
+
+_STEP = 0.15
+_LEAST_WEIGHT, _MOST_WEIGHT = 1e-4, 1e4
+
+
+class Rest(enum.IntEnum):
+    """Outcomes that stand for many signatures."""
+
+    NEVER_FIRED = 0
+    UNLISTED = 1
+
+
+Outcome = str | Rest
+
+
+class Evidence(NamedTuple):
+    """One source's shares of outcomes: `counts` times `scale`."""
+
+    counts: Mapping[Any, float]
+    scale: float = 1.0
+
+
+NO_EVIDENCE = Evidence({})
+
+
+class FadingCounts(msgspec.Struct, array_like=True, gc=False):
+    """Counts in which each addition outweighs the one before. Only the heaviest are kept."""
+
+    counts: dict[str, float] = {}
+    total: float = 0.0
+    unit: float = 1.0
+
+    def add(self, signature: str, memory: float, kept: int) -> None:
+        """A count fades to 1/e over about `memory` additions."""
+        self.unit *= 1 + 1 / memory
+        self.total += self.unit
+        self.counts[signature] = self.counts.get(signature, 0.0) + self.unit
+        if len(self.counts) > 2 * kept or self.unit > 1e12:
+            heaviest = heapq.nlargest(kept, self.counts, key=self.counts.__getitem__)
+            self.counts = {s: self.counts[s] / self.unit for s in heaviest}
+            self.total /= self.unit
+            self.unit = 1.0
+
+    @property
+    def doubt(self) -> float:
+        """The share that is held back for what has not been counted: 1 / (n + 1)."""
+        return self.unit / (self.total + self.unit)
+
+    def evidence(self) -> Evidence:
+        return Evidence(self.counts, 1 / (self.total + self.unit))
+
+
+class Mixture(msgspec.Struct, array_like=True):
+    """Adds up weighted evidence. A source whose outcomes are all ruled out has no say."""
+
+    weights: list[float]
+
+    def scores(self, sources: Sequence[Evidence], ruled_out: Set[str]) -> dict[Outcome, float]:
+        """In proportion to the probabilities."""
+        scores: dict[Any, float] = {}
+        for weight, (counts, scale) in zip(self.weights, sources, strict=True):
+            factor = weight * scale
+            for outcome, count in counts.items():
+                if outcome not in ruled_out:
+                    scores[outcome] = scores.get(outcome, 0.0) + factor * count
+        return scores
+
+    def learn(
+        self, sources: Sequence[Evidence], ruled_out: Set[str], actual: Mapping[Outcome, float]
+    ) -> None:
+        """One step down the log-loss. `actual` has the share of each outcome that came true."""
+        staked, won = [], []
+        for weight, (counts, scale) in zip(self.weights, sources, strict=True):
+            factor = weight * scale
+            staked.append(factor * sum([n for s, n in counts.items() if s not in ruled_out]))
+            won.append(factor * sum([counts.get(s, 0.0) * part for s, part in actual.items()]))
+        all_staked, all_won = sum(staked), sum(won)
+        for index, weight in enumerate(self.weights):
+            moved = weight * math.exp(_STEP * (won[index] / all_won - staked[index] / all_staked))
+            self.weights[index] = min(max(moved, _LEAST_WEIGHT), _MOST_WEIGHT)
