@@ -1,0 +1,106 @@
+"""Turns request lines into answer lines, one for one and in order."""
+
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import msgspec
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.api.messages import (
+    AskStatus,
+    AskWatchlist,
+    Observe,
+    Predict,
+    Refusal,
+    Refused,
+    Request,
+    Status,
+    Subscribe,
+)
+from forewarn.agent.forecast.results import Forecast
+from forewarn.agent.live import STORAGE_ERRORS, LivePredictor
+from forewarn.agent.problems import Problems
+from forewarn.agent.readers.addresses import canonical_host
+from forewarn.agent.readers.pushed import PushedAlerts
+from forewarn.agent.sources.batch import Batch
+
+MAX_LINE_BYTES = 1 << 16
+OK = b'{"ok":true}\n'
+# This many observes waiting at once mean that the client is ahead of the agent.
+_BEHIND = 64
+_USAGE = (
+    'send one JSON object per line, with "op": predict, observe, status, watchlist or subscribe'
+)
+_decode = msgspec.json.Decoder(Request).decode
+_encode = msgspec.json.Encoder().encode
+
+Question = Predict | AskStatus | AskWatchlist
+
+
+class Requests:
+    def __init__(
+        self, live: LivePredictor, pushed: PushedAlerts, status: Callable[[], Status]
+    ) -> None:
+        self.refused = Problems("bad request")
+        self._live, self._pushed, self._status = live, pushed, status
+
+    def parse(self, line: bytes) -> Question | Subscribe | Alert | Refusal:
+        if len(line) > MAX_LINE_BYTES:
+            return Refusal("too_long", f"a request may have at most {MAX_LINE_BYTES} bytes")
+        try:
+            request: Request = _decode(line)
+        except msgspec.ValidationError as error:
+            if "`$.op`" in str(error) or "`op`" in str(error):
+                return Refusal("unknown_op", f"{error!s:.200}; {_USAGE}")
+            return Refusal("bad_request", f"{error!s:.200}")
+        except ValueError as error:
+            return Refusal("bad_json", f"{error!s:.200}; {_USAGE}")
+        except RecursionError:
+            return Refusal("too_deep", "the request is nested too deeply")
+        if not isinstance(request, Observe):
+            return request
+        try:
+            return self._pushed.parse(request.alert)
+        except ValueError as error:
+            return Refusal("bad_alert", f"{error!s:.300}")
+
+    def refuse(self, refusal: Refusal) -> bytes:
+        self.refused.note(refusal.code, refusal.message)
+        return _error_line(refusal)
+
+    async def observe(self, alerts: Sequence[Alert]) -> bytes:
+        """One commit for all of them, before any is acknowledged."""
+        batch = Batch("socket", list(alerts), {}, None, len(alerts) >= _BEHIND)
+        try:
+            await self._live.take(batch)
+        except STORAGE_ERRORS as error:
+            message = f"the alert was not stored: {error}; free some disk space and send it again"
+            return _error_line(Refusal("storage", message)) * len(alerts)
+        return OK * len(alerts)
+
+    def answer(self, question: Question) -> bytes:
+        try:
+            return _encode(self._result(question)) + b"\n"
+        except Exception:
+            self._live.faults.note("request", traceback.format_exc(limit=-1))
+            return _error_line(Refusal("internal", "the agent failed to answer; see its log"))
+
+    def _result(self, question: Question) -> object:
+        forecaster = self._live.forecaster
+        if isinstance(question, AskStatus):
+            return self._status()
+        if isinstance(question, AskWatchlist):
+            return forecaster.watchlist(question.k)
+        host = question.host
+        with suppress(ValueError):  # What is no host's name is just an unknown host.
+            host = canonical_host(host)
+        forecast = forecaster.predict(host, question.k)
+        if not question.shared_only:
+            return forecast
+        shared = forecaster.predict_shared(host, question.k)
+        return Forecast(host, forecast.model_version, forecast.history, shared, [], [])
+
+
+def _error_line(refusal: Refusal) -> bytes:
+    return _encode(Refused(refusal)) + b"\n"

@@ -1,0 +1,135 @@
+"""A small typed client for the prediction socket."""
+
+import socket
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import Self, TypeVar
+
+import msgspec
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.api.messages import (
+    AskStatus,
+    AskWatchlist,
+    ForecastEvent,
+    Observe,
+    Predict,
+    Refused,
+    Request,
+    Status,
+    Subscribe,
+)
+from forewarn.agent.forecast.results import Forecast, Watchlist
+from forewarn.agent.places import find_socket
+from forewarn.core.errors import ForewarnError
+
+Answer = TypeVar("Answer")
+_PIPELINED = 2000
+
+
+class AgentError(ForewarnError):
+    """`code` is the socket's error code, or `unreachable` if the agent gave no answer."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Client:
+    """One connection, for one thread. With no path it finds the default agent."""
+
+    def __init__(self, path: str | Path | None = None, timeout: float | None = 60.0) -> None:
+        self._path = path or find_socket()
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.settimeout(timeout)
+        self._lines = self._socket.makefile("rb")
+        try:
+            self._socket.connect(str(self._path))
+        except OSError as error:
+            raise self._unreachable(error) from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._lines.close()
+        self._socket.close()
+
+    def predict(self, host: str, k: int = 3, shared_only: bool = False) -> Forecast:
+        return self._ask(Predict(host, k, shared_only), Forecast)
+
+    def watchlist(self, k: int = 10) -> Watchlist:
+        return self._ask(AskWatchlist(k), Watchlist)
+
+    def status(self) -> Status:
+        return self._ask(AskStatus(), Status)
+
+    def observe(self, alert: Alert) -> None:
+        """When this returns the alert is stored, and the next `predict` reflects it."""
+        self._ask(_observe(alert), object)
+
+    def observe_many(self, alerts: Iterable[Alert]) -> None:
+        """Pipelined. It stops soon after a refusal, and raises that."""
+        requests = map(_observe, alerts)
+        while group := list(islice(requests, _PIPELINED)):
+            self._send(group)
+            for line in [self._read_line() for _ in group]:
+                _decode(line, object)
+
+    def subscribe(self) -> Iterator[ForecastEvent]:
+        """The forecast log from now on. It takes over this connection, and waits without limit."""
+        self._ask(Subscribe(), object)
+        self._socket.settimeout(None)
+        return (_decode(line, ForecastEvent) for line in iter(self._read_line, None))
+
+    def _ask(self, request: Request, kind: type[Answer]) -> Answer:
+        self._send([request])
+        return _decode(self._read_line(), kind)
+
+    def _send(self, requests: list[Request] | list[Observe]) -> None:
+        try:
+            self._socket.sendall(msgspec.json.Encoder().encode_lines(requests))
+        except BrokenPipeError:
+            pass  # The agent may have said why it hung up.
+        except OSError as error:
+            raise self._unreachable(error) from error
+
+    def _read_line(self) -> bytes:
+        try:
+            line = self._lines.readline()
+        except OSError as error:
+            raise self._unreachable(error) from error
+        if not line.endswith(b"\n"):
+            raise self._unreachable(OSError("it closed the connection"))
+        return line
+
+    def _unreachable(self, error: OSError) -> AgentError:
+        self.close()
+        cure = "start it with `forewarn agent run`, or name its socket with --socket"
+        if isinstance(error, PermissionError):
+            cure = "ask as the agent's user, or join the socket's group"
+        return AgentError(
+            "unreachable", f"no agent answers on {self._path}: {error.strerror or error}; {cure}"
+        )
+
+
+def _observe(alert: Alert) -> Observe:
+    fields = {k: v for k, v in msgspec.structs.asdict(alert).items() if v is not None}
+    return Observe(fields | {"time": datetime.fromtimestamp(alert.time, UTC)})
+
+
+def _decode(line: bytes, kind: type[Answer]) -> Answer:
+    if line.startswith(b'{"error":'):
+        refusal = msgspec.json.decode(line, type=Refused).error
+        raise AgentError(refusal.code, refusal.message)
+    try:
+        return msgspec.json.decode(line, type=kind)
+    except msgspec.DecodeError as error:
+        raise AgentError(
+            "bad_answer", f"cannot read the answer: {error}; is this an agent of the same version?"
+        ) from error

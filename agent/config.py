@@ -1,0 +1,72 @@
+"""The agent's configuration: a TOML file, with flags laid over it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from forewarn.agent.federation.privacy_floor import PrivacyFloor
+from forewarn.agent.forecast.settings import ForecastSettings
+from forewarn.agent.forecast_log_file import ForecastLogSettings
+from forewarn.agent.places import default_places
+from forewarn.agent.readers.settings import ReadSettings
+from forewarn.agent.rules import RuleSettings
+from forewarn.agent.sources.settings import SourceSettings
+from forewarn.core.config import load_toml
+
+
+class AgentConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    state: Path = msgspec.field(default_factory=lambda: default_places().state)
+    socket: Path = msgspec.field(default_factory=lambda: default_places().socket)
+    socket_group: str | None = None
+    read: ReadSettings = ReadSettings()
+    sources: SourceSettings = SourceSettings()
+    forecast: ForecastSettings = ForecastSettings()
+    rules: RuleSettings = RuleSettings()
+    forecast_log: ForecastLogSettings = ForecastLogSettings()
+    privacy: PrivacyFloor = PrivacyFloor()
+
+
+def resolve_config(
+    file: Path | None = None,
+    state: Path | None = None,
+    socket: Path | None = None,
+    follow: Sequence[str | Path] = (),
+) -> AgentConfig:
+    """The default file describes the default agent, so it is not read for another `state`."""
+    default = default_places()
+    if file is None and state in (None, default.state) and default.config.exists():
+        file = default.config
+    config = AgentConfig() if file is None else _anchored(load_toml(file, AgentConfig), file.parent)
+    followed = dict.fromkeys([*config.sources.follow, *_absolute(follow, Path())])
+    return replace(
+        config,
+        state=(state or config.state).absolute(),
+        socket=socket or config.socket,
+        sources=replace(config.sources, follow=tuple(followed)),
+    )
+
+
+def _anchored(config: AgentConfig, folder: Path) -> AgentConfig:
+    """Paths in a file are relative to the file, not to wherever the agent was started."""
+    sources, rules, log = config.sources, config.rules, config.forecast_log
+    return replace(
+        config,
+        state=_under(folder, config.state),
+        socket=_under(folder, config.socket),
+        sources=replace(sources, follow=_absolute(sources.follow, folder)),
+        rules=RuleSettings(
+            rules.files and _absolute(rules.files, folder),
+            rules.classifications and _absolute(rules.classifications, folder),
+        ),
+        forecast_log=replace(log, path=log.path and _under(folder, log.path)),
+    )
+
+
+def _absolute(paths: Sequence[str | Path], folder: Path) -> tuple[str, ...]:
+    return tuple(str(_under(folder, path)) for path in paths)
+
+
+def _under(folder: Path, path: str | Path) -> Path:
+    return (folder / Path(path).expanduser()).absolute()

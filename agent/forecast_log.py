@@ -1,0 +1,124 @@
+"""Announces forecasts that are worth an analyst's time, to a file and to subscribers."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.api.messages import ForecastDetail, ForecastEvent
+from forewarn.agent.forecast.results import Forecast
+from forewarn.agent.forecast_log_file import ForecastLogSettings, append_lines
+from forewarn.agent.live import RETRY_SECONDS, STORAGE_ERRORS, LivePredictor
+from forewarn.agent.sources.batch import Batch
+from forewarn.core.errors import ForewarnError
+
+FRESH_SECONDS = 900.0
+MAX_WAITING_HOSTS = 10_000
+CPU_SHARE = 0.1
+_GATHER_SECONDS = 0.05
+_EXPIRE_EVERY_SECONDS = 600.0
+
+
+class ForecastLog:
+    """Looks at each host soon after its latest alert, within a fixed share of the CPU."""
+
+    def __init__(self, settings: ForecastLogSettings, state: Path, live: LivePredictor) -> None:
+        self.subscribers: set[Callable[[bytes], None]] = set()
+        self.path = (settings.path or state / "forecasts.json") if settings.enabled else None
+        self.written = self.passed_over = 0
+        self._settings, self._live = settings, live
+        self._waiting: OrderedDict[str, Alert] = OrderedDict()
+        self._wake = asyncio.Event()
+        self._log_time = self._replaying_until = self._next_expiry = 0.0
+        try:
+            self._append(b"")
+        except OSError as error:
+            raise ForewarnError(
+                f"cannot write {self.path}: {error.strerror}; change forecast_log.path"
+            ) from error
+
+    def notice(self, batch: Batch) -> None:
+        if not batch.alerts or not (self.path or self.subscribers):
+            return
+        now, waiting = time.time(), self._waiting
+        self._log_time = min(batch.alerts[-1].time, now)
+        if batch.behind and self._log_time < now - FRESH_SECONDS:
+            self._replaying_until = time.monotonic() + RETRY_SECONDS
+        for alert in batch.alerts:
+            if alert.host is not None:
+                waiting[alert.host] = alert
+        while len(waiting) > MAX_WAITING_HOSTS:
+            waiting.popitem(last=False)
+            self.passed_over += 1
+        self._wake.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._wake.wait()
+            await asyncio.sleep(_GATHER_SECONDS)
+            self._wake.clear()
+            while self._waiting:
+                async with self._live.lock:
+                    rest = self._look_at_next_host()
+                await asyncio.sleep(rest)
+
+    def _look_at_next_host(self) -> float:
+        """Returns how long to rest. An old log yields only what held at its end."""
+        if time.monotonic() < self._replaying_until:
+            return RETRY_SECONDS
+        started = time.thread_time()
+        host, alert = self._waiting.popitem(last=False)
+        if alert.time < self._log_time - FRESH_SECONDS:
+            return 0.0
+        try:
+            self._announce(self._live.forecaster.predict(host, 3), alert)
+        except STORAGE_ERRORS as error:
+            self._live.note_storage_error(error)
+            self._waiting[host] = alert
+            return RETRY_SECONDS
+        return (time.thread_time() - started) * (1 / CPU_SHARE - 1)
+
+    def _announce(self, forecast: Forecast, alert: Alert) -> None:
+        store, now = self._live.store, time.time()
+        quiet_since = now - self._settings.repeat_after_seconds
+        for detail in self._likely(forecast):
+            if store.announced_since(forecast.host, detail.signature, quiet_since):
+                continue
+            line = msgspec.json.encode(ForecastEvent.after(alert, forecast.host, detail)) + b"\n"
+            with store.transaction():
+                store.mark_announced(forecast.host, detail.signature, now)
+            try:
+                self._append(line)
+            except OSError:
+                with store.transaction():
+                    store.mark_announced(forecast.host, detail.signature, 0.0)
+                raise
+            self.written += 1
+            for send in list(self.subscribers):
+                send(line)
+        if now >= self._next_expiry:
+            self._next_expiry = now + _EXPIRE_EVERY_SECONDS
+            store.expire_announced(quiet_since)
+
+    def _likely(self, forecast: Forecast) -> Iterator[ForecastDetail]:
+        for kind, candidates, threshold in (
+            ("next_new", forecast.next_new, self._settings.new_threshold),
+            ("next_different", forecast.next_different, self._settings.threshold),
+        ):
+            for candidate in candidates:
+                if candidate.probability >= threshold:
+                    yield ForecastDetail(
+                        **msgspec.structs.asdict(candidate),
+                        kind=kind,
+                        model_version=forecast.model_version,
+                        history=forecast.history,
+                        why=forecast.why,
+                    )
+
+    def _append(self, lines: bytes) -> None:
+        if self.path is not None:
+            append_lines(self.path, lines, self._settings.max_bytes)

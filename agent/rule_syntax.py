@@ -1,0 +1,93 @@
+"""Reads what a forecast needs from the rule language of Suricata, Snort 2 and Snort 3."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+MAX_RULE_CHARACTERS = 1 << 16
+MAX_NAME_CHARACTERS = 300
+
+_ACTION = re.compile(r"(?:alert|s?drop|block|reject(?:src|dst|both)?|react|rewrite)(?:[\s(:]|$)")
+_ENDING = re.compile(r"\)\s*(?:#.*|/\*.*\*/)?$")
+_COMMENT_AFTER_OPTION = re.compile(r"(?<!\\);\s+(?:#[^\"]*$|/\*.*?\*/)")
+_MESSAGE = re.compile(r'[(;]\s*msg\s*:\s*"((?:[^"\\]++|\\.|"(?!\s*[;)]))*+)"')
+# Quotes are no guide, as a pcre may hold a lone one. A semicolon in a value is escaped.
+_OPTION = re.compile(
+    r';(?<!\\;)\s*(sid|gid|classtype|priority|enable)\s*:\s*"?([\w.-]{1,64})"?\s*(?=[;)])'
+)
+_SILENT = re.compile(r"[;:]\s*noalert\s*[;)]")
+_ESCAPE = re.compile(r"\\(.)")
+_CLASSIFICATION = re.compile(
+    r"^\s*config\s+classification\s*:\s*([\w.-]+)\s*,[^\n]*,\s*(\d{1,9})\b"
+    r"|^\s*\{\s*name\s*=\s*['\"]([\w.-]+)['\"]\s*,\s*priority\s*=\s*(\d{1,9})\b",
+    re.MULTILINE | re.IGNORECASE,
+)
+
+
+class ParsedRule(NamedTuple):
+    signature: str
+    name: str
+    classtype: str | None
+    priority: int | None
+
+
+def parse_classifications(text: str) -> dict[str, int]:
+    """Priorities by class, from classification.config or Snort 3's snort_defaults.lua."""
+    found = _CLASSIFICATION.findall(text)
+    return {(name or lua_name).lower(): int(n or lua_n) for name, n, lua_name, lua_n in found}
+
+
+def parse_rules(lines: Iterable[str]) -> Iterator[ParsedRule]:
+    """The rules that can raise an alert. Disabled, `pass` and `noalert` rules cannot."""
+    for text in _rule_texts(_uncommented(lines)):
+        options = dict(_OPTION.findall(text.replace("(", ";", 1)))
+        message = _MESSAGE.search(text)
+        gid, sid = options.get("gid", "1"), options.get("sid", "")
+        if not (message and gid.isdecimal() and sid.isdecimal()):
+            continue
+        if options.get("enable") == "no" or ("noalert" in text and _SILENT.search(text)):
+            continue
+        name, classtype = message[1][:MAX_NAME_CHARACTERS], options.get("classtype")
+        priority = options.get("priority", "")
+        yield ParsedRule(
+            f"{int(gid)}:{int(sid)}",
+            _ESCAPE.sub(r"\1", name) if "\\" in name else name,
+            sys.intern(classtype.lower()) if classtype else None,
+            int(priority) if priority.isdecimal() else None,
+        )
+
+
+def _uncommented(lines: Iterable[str]) -> Iterator[str]:
+    """Drops `#` lines, and Snort 3's `#begin` to `#end` and `/*` to `*/` blocks."""
+    closer = None
+    for line in lines:
+        line = line.strip()
+        if closer is None and line.startswith("/*"):
+            closer = "*/"
+        elif closer is None and line[:6].lower() == "#begin" and not line[6:7].isalpha():
+            closer = "#end"
+        if closer == "#end" and line[:4].lower() == closer:
+            closer = None
+        elif closer == "*/" and closer in line:
+            line, closer = line.partition("*/")[2].lstrip(), None
+        if closer is None and line and not line.startswith("#"):
+            yield line
+
+
+def _rule_texts(lines: Iterable[str]) -> Iterator[str]:
+    """Joins a rule's lines. Snort 3 needs no backslash to continue one."""
+    text = ""
+    for line in lines:
+        if _ACTION.match(line):
+            text = ""
+        elif not text:
+            continue
+        if not line.endswith(")") or "/*" in line:
+            line = _COMMENT_AFTER_OPTION.sub(";", line)
+        text += line[:-1] if line.endswith("\\") else f"{line} "
+        if len(text) > MAX_RULE_CHARACTERS:
+            text = ""
+        elif line.endswith(")") or (not line.endswith((";", "\\")) and _ENDING.search(line)):
+            yield text
+            text = ""

@@ -1,0 +1,56 @@
+"""Keeps the predictor's rule list in step with the site's rule files."""
+
+import asyncio
+from itertools import islice
+from pathlib import Path
+
+import structlog
+
+from forewarn.agent.live import LivePredictor
+from forewarn.agent.pacing import Pacer
+from forewarn.agent.rules import (
+    MAX_RULES,
+    Rule,
+    RuleFiles,
+    RuleSettings,
+    find_rule_files,
+    read_rules,
+)
+
+CHECK_EVERY_SECONDS = 5.0
+
+log = structlog.get_logger()
+
+
+class RuleWatch:
+    def __init__(self, settings: RuleSettings, live: LivePredictor) -> None:
+        self._settings, self._live = settings, live
+        self._loaded: RuleFiles | None = None
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(CHECK_EVERY_SECONDS)
+            await self.refresh()
+
+    async def refresh(self) -> None:
+        files = find_rule_files(self._settings)
+        if files == self._loaded:
+            return
+        pacer = Pacer()
+        rules: dict[str, Rule] = {}
+        for signature, rule in islice(read_rules(files, _report_unreadable), MAX_RULES):
+            rules[signature] = rule
+            if pacer.due():
+                await pacer.give_way()
+        await self._live.use_rules(rules)
+        self._loaded = files
+        if self._settings.files and not rules:
+            log.warning("no rules found; check rules.files", files=self._settings.files)
+        elif len(rules) == MAX_RULES:
+            log.warning("too many rules; the rest are left out", limit=MAX_RULES)
+        elif rules:
+            log.info("rules loaded", rules=len(rules), files=len(files.rules))
+
+
+def _report_unreadable(path: Path, error: OSError) -> None:
+    log.warning("cannot read a rule file", path=str(path), cause=error.strerror)

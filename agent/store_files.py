@@ -1,0 +1,20 @@
+"""Files that only the agent's user may read."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+
+def open_private(path: Path, mode: str, buffering: int = -1) -> IO[bytes]:
+    """A file that this creates has mode 0600. One that exists keeps its mode."""
+    return open(path, mode, buffering, opener=partial(os.open, mode=0o600))
+
+
+def sync(path: Path) -> None:
+    """Waits until a file, or the names in a directory, are on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,89 @@
+"""TOML configuration, checked against a struct."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.inspect import StructType, type_info
+
+from forewarn.core.errors import ForewarnError
+
+MAX_CONFIG_BYTES = 1 << 20
+Config = TypeVar("Config", bound=msgspec.Struct)
+
+
+def load_toml(path: Path, kind: type[Config]) -> Config:
+    """Any mistake, an unknown key included, is a ForewarnError that says where it is."""
+    document = _parse(path)
+    known = dict(_settings(kind))
+    for key in _keys(document):
+        if key not in known and known.get(key.rpartition(".")[0], True):
+            raise ForewarnError(f"{path}: unknown key {key}; {_advice(key, known)}")
+    try:
+        return msgspec.convert(document, kind, dec_hook=lambda wanted, value: wanted(value))
+    except msgspec.ValidationError as error:
+        raise ForewarnError(f"{path}: {_explain(error, document)}") from error
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CONFIG_BYTES + 1)
+        if len(text) > MAX_CONFIG_BYTES:
+            raise ForewarnError(f"{path} is over 1 MiB; is it the configuration file?")
+        return tomllib.loads(text)
+    except OSError as error:
+        raise ForewarnError(f"cannot read {path}: {error.strerror}; check --config") from error
+    except UnicodeDecodeError as error:
+        raise ForewarnError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        raise ForewarnError(
+            f'{path} is not valid TOML: {error}; write key = "value", with straight quotes'
+        ) from error
+
+
+def _settings(kind: type[msgspec.Struct], prefix: str = "") -> Iterator[tuple[str, bool]]:
+    """Each dotted key, and whether it is a table with fixed keys."""
+    info = type_info(kind)
+    assert isinstance(info, StructType)
+    for field in info.fields:
+        key = prefix + field.encode_name
+        yield key, isinstance(field.type, StructType)
+        if isinstance(field.type, StructType):
+            yield from _settings(field.type.cls, f"{key}.")
+
+
+def _keys(table: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for name, value in table.items():
+        yield prefix + name
+        if isinstance(value, dict) and prefix.count(".") < 8:
+            yield from _keys(value, f"{prefix}{name}.")
+
+
+def _advice(key: str, known: dict[str, bool]) -> str:
+    table, _, name = key.rpartition(".")
+    siblings = [other for other in known if other.rpartition(".")[0] == table]
+    # A sibling wins over a key of the same name in another table.
+    by_name = {other.rpartition(".")[2]: other for other in [*known, *siblings]}
+    for near in difflib.get_close_matches(name.lower(), by_name, n=1, cutoff=0.7):
+        home = by_name[near].rpartition(".")[0]
+        if home == table:
+            return f"did you mean {near}?"
+        return f"did you mean {near}, {f'under [{home}]' if home else 'above the first table'}?"
+    return f"the keys here are {', '.join(other.rpartition('.')[2] for other in siblings)}"
+
+
+def _explain(error: msgspec.ValidationError, document: dict[str, Any]) -> str:
+    problem, _, where = str(error).partition(" - at `$.")
+    if not where:
+        return problem
+    key = where.rstrip("`")
+    value: Any = document
+    for name in re.sub(r"\[.*", "", key).split("."):
+        value = value[name]
+    cure = "; put the value in [ ]" if problem.startswith("Expected `array") else ""
+    return f"{key} = {value!r:.80} will not do: {problem.replace('`', '')}{cure}"
