@@ -9,8 +9,7 @@ MAX_RULE_CHARACTERS = 1 << 16
 MAX_NAME_CHARACTERS = 300
 
 _ACTION = re.compile(r"(?:alert|s?drop|block|reject(?:src|dst|both)?|react|rewrite)(?:[\s(:]|$)")
-_ENDING = re.compile(r"\)\s*(?:#.*|/\*.*\*/)?$")
-_COMMENT_AFTER_OPTION = re.compile(r"(?<!\\);\s+(?:#[^\"]*$|/\*.*?\*/)")
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|(?<=[\s;)])(?:#.*|/\*.*?(?:\*/|$))')
 _MESSAGE = re.compile(r'[(;]\s*msg\s*:\s*"((?:[^"\\]++|\\.|"(?!\s*[;)]))*+)"')
 # Quotes are no guide, as a pcre may hold a lone one. A semicolon in a value is escaped.
 _OPTION = re.compile(
@@ -83,11 +82,11 @@ def _rule_texts(lines: Iterable[str]) -> Iterator[str]:
             text = ""
         elif not text:
             continue
-        if not line.endswith(")") or "/*" in line:
-            line = _COMMENT_AFTER_OPTION.sub(";", line)
+        if not line.endswith((";)", "; )")):
+            line = _STRING_OR_COMMENT.sub(r"\1", line).rstrip()
         text += line[:-1] if line.endswith("\\") else f"{line} "
         if len(text) > MAX_RULE_CHARACTERS:
             text = ""
-        elif line.endswith(")") or (not line.endswith((";", "\\")) and _ENDING.search(line)):
+        elif line.endswith(")"):
             yield text
             text = ""
