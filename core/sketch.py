@@ -75,7 +75,7 @@ def accumulate(
     kept = 0.5 ** (max(day - published.day, 0) / spec.half_life_days)
     counts = kept * np.frombuffer(published.counts, "<f4") + total
     bounded = counts.clip(-LARGEST_COUNT, LARGEST_COUNT)
-    return Sketch(bounded.astype("<f4").tobytes(), max(day, published.day))
+    return Sketch(bounded.astype("<f4").tobytes(), day)
 
 
 def places_of(spec: SketchSpec, salt: bytes, signatures: Iterable[str]) -> Places:

@@ -15,8 +15,8 @@ def rule_list(real: Iterable[str], decoys: int = DECOYS) -> list[str]:
     """The real signatures and `decoys` others, sorted.
 
     Publishers number their rules consecutively, so decoys fill each block of 1,000 sids that holds
-    a real one, and then the blocks from the start of Emerging Threats Open. Nearly every neighbour of
-    a real sid is therefore listed, the hardest case for a prior on neighbourhood.
+    a real one, and then the blocks from the start of Emerging Threats Open. Nearly every
+    neighbour of a real sid is therefore listed, the hardest case for a prior on neighbourhood.
     """
     signatures = set(real)
     numbered = sorted(filter(None, map(split_id, signatures)))

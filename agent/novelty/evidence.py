@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-_STEP = 0.15
-_LEAST_WEIGHT, _MOST_WEIGHT = 1e-4, 1e4
+_STEP = 0.25
+_LEAST_WEIGHT, _MOST_WEIGHT = 1e-3, 1e3
 
 
 class Rest(enum.IntEnum):
@@ -29,7 +29,9 @@ class Evidence(NamedTuple):
     scale: float = 1.0
 
 
-NO_EVIDENCE = Evidence({})
+class Prediction(NamedTuple):
+    named: dict[str, float]
+    never_fired: float
 
 
 class FadingCounts(msgspec.Struct, array_like=True, gc=False):
@@ -64,15 +66,18 @@ class Mixture(msgspec.Struct, array_like=True):
 
     weights: list[float]
 
-    def scores(self, sources: Sequence[Evidence], ruled_out: Set[str]) -> dict[Outcome, float]:
-        """In proportion to the probabilities."""
+    def predict(self, sources: Sequence[Evidence], ruled_out: Set[str]) -> Prediction:
+        """Probabilities. What they leave of 1 is for signatures that no source lists."""
         scores: dict[Any, float] = {}
         for weight, (counts, scale) in zip(self.weights, sources, strict=True):
             factor = weight * scale
             for outcome, count in counts.items():
                 if outcome not in ruled_out:
                     scores[outcome] = scores.get(outcome, 0.0) + factor * count
-        return scores
+        total = sum(scores.values())
+        scores.pop(Rest.UNLISTED, None)
+        never_fired = scores.pop(Rest.NEVER_FIRED, 0.0) / total
+        return Prediction({s: score / total for s, score in scores.items()}, never_fired)
 
     def learn(
         self, sources: Sequence[Evidence], ruled_out: Set[str], actual: Mapping[Outcome, float]

@@ -16,11 +16,12 @@ MOST_NODES = 160
 # score of 4.2 for any of 50,000 rules, and sooner where there are fewer keys to choose from.
 _RULE_ODDS = -9.0
 _NEIGHBOUR_ODDS = -5.0
-_PAIR_ODDS = -4.0
+_PAIR_ODDS = -3.0
 _LEAST_BELIEF = 0.05
-_PAIR_DOUBT = 10.0
+_PAIR_DOUBT = 5.0
 _TWO_STEPS = 2.0
 _LISTED = 16
+_LEAST_SHARE = 1e-4
 
 
 class RuleIndex:
@@ -92,7 +93,7 @@ class FederatedGraph:
             self.common = self._listed(self._shares, 2 * _LISTED)
 
     def _listed(self, shares: NDArray[np.float32], most: int) -> dict[str, float]:
-        best = _best(shares * self._unfired, most)
+        best = _best(np.where(self._unfired & (shares > _LEAST_SHARE), shares, 0), most)
         return {self._signatures[node]: float(shares[node]) for node in best}
 
 

@@ -5,20 +5,30 @@ from itertools import islice
 
 import msgspec
 
-from forewarn.agent.novelty.evidence import Evidence, FadingCounts, Mixture, Rest
+from forewarn.agent.novelty.evidence import (
+    Evidence,
+    FadingCounts,
+    Mixture,
+    Outcome,
+    Prediction,
+    Rest,
+)
 
-MOST_FIRED = 50_000
+MOST_FIRED = 20_000
 MOST_CONTEXTS = 2048
 
 _NEVER_FIRED = {Rest.NEVER_FIRED: 1.0}
 _UNLISTED = {Rest.UNLISTED: 1.0}
 _UNSEEN = FadingCounts()
-_WEIGHTS = (1.0, 1.0, 1.0, 0.3, 0.3, 0.05, 0.02, 0.02, 0.3, 0.3)
+_GOLDEN = 0.6180339887
+# In the order of `SiteCounts._evidence`.
+_WEIGHTS = (1.0, 0.7, 0.5, 0.3, 0.5, 0.05, 0.02, 0.02, 0.5, 0.4)
 
 
 class SiteCounts(msgspec.Struct):
     """Counts only the alerts that were new to their host."""
 
+    alerts: int = 0
     fired: dict[str, None] = {}
     after_one: dict[str, FadingCounts] = {}
     after_two: dict[str, FadingCounts] = {}
@@ -29,7 +39,23 @@ class SiteCounts(msgspec.Struct):
     """The share of the last few that had never fired here."""
     mixture: Mixture = msgspec.field(default_factory=lambda: Mixture(list(_WEIGHTS)))
 
-    def evidence(self, had: Sequence[str], source: str | None) -> list[Evidence]:
+    def predict(self, had: Sequence[str], source: str | None) -> Prediction:
+        return self.mixture.predict(self._evidence(had, source), set(had))
+
+    def learn(
+        self, had: Sequence[str], signature: str, source: str | None, last_source: str | None
+    ) -> None:
+        self.alerts += 1
+        # The weights settle early and a scan brings thousands of these alerts a second, so an
+        # evenly spread sample trains them.
+        if had and self.alerts * _GOLDEN % 1 < max(1000 / self.alerts, 1 / 16):
+            actual: dict[Outcome, float] = {Rest.NEVER_FIRED: 1.0}
+            if signature in self.fired:
+                actual = {signature: 1.0, Rest.UNLISTED: 1 / len(self.fired)}
+            self.mixture.learn(self._evidence(had, last_source), set(had), actual)
+        self._count(had, signature, source)
+
+    def _evidence(self, had: Sequence[str], source: str | None) -> list[Evidence]:
         one, two = _contexts(had)
         after_one = self.after_one.get(one, _UNSEEN)
         return [
@@ -38,14 +64,14 @@ class SiteCounts(msgspec.Struct):
             self.by_source.get(source or "", _UNSEEN).evidence(),
             self.lately.evidence(),
             self.usually.evidence(),
-            Evidence(_UNLISTED, float(len(self.fired) > len(had))),
+            Evidence(_UNLISTED, min(max(len(self.fired) - len(had), 0.01), 1.0)),
             Evidence(_NEVER_FIRED),
             Evidence(_NEVER_FIRED, after_one.doubt),
             Evidence(_NEVER_FIRED, self.novelty),
             Evidence(_NEVER_FIRED, self.usually.doubt**0.5),
         ]
 
-    def add(self, had: Sequence[str], signature: str, source: str | None) -> None:
+    def _count(self, had: Sequence[str], signature: str, source: str | None) -> None:
         one, two = _contexts(had)
         _counts_of(self.after_one, one).add(signature, memory=30, kept=12)
         _counts_of(self.after_two, two).add(signature, memory=30, kept=6)
@@ -53,8 +79,8 @@ class SiteCounts(msgspec.Struct):
         self.lately.add(signature, memory=5, kept=8)
         self.usually.add(signature, memory=2000, kept=48)
         self.novelty += ((signature not in self.fired) - self.novelty) / 10
-        _make_room(self.fired, MOST_FIRED)
         self.fired[signature] = self.fired.pop(signature, None)
+        _trim(self.fired, MOST_FIRED)
 
 
 def _contexts(had: Sequence[str]) -> tuple[str, str]:
@@ -63,13 +89,13 @@ def _contexts(had: Sequence[str]) -> tuple[str, str]:
 
 
 def _counts_of(table: dict[str, FadingCounts], context: str) -> FadingCounts:
-    _make_room(table, MOST_CONTEXTS)
     table[context] = counts = table.pop(context, None) or FadingCounts()
+    _trim(table, MOST_CONTEXTS)
     return counts
 
 
-def _make_room(table: dict[str, None] | dict[str, FadingCounts], most: int) -> None:
+def _trim(table: dict[str, None] | dict[str, FadingCounts], most: int) -> None:
     """A key moves to the end when it is used, so the first are the stalest."""
-    if len(table) >= most:
+    if len(table) > most:
         for key in list(islice(table, most // 16)):
             del table[key]
