@@ -29,6 +29,7 @@ _ESTABLISHED_WEIGHT = 0.25
 _PAIR_WEIGHT = 0.7
 _NORMAL_MEDIAN = 0.6745
 _OUTLIER = 2.0
+_ROW = np.arange(ROWS)[:, None]
 
 Places = NDArray[np.intp]
 """Shape (ROWS, keys)."""
@@ -67,11 +68,11 @@ def accumulate(
     spec: SketchSpec,
     published: Sketch,
     total: NDArray[np.float64],
-    weights: Sequence[float],
-    noise: float,
-    day: int,
+    *unused: object,
+    day: int = 0,
 ) -> Sketch:
     """Fades the published counts up to `day`, and adds an opened sum of updates."""
+    day = unused[-1] if unused else day  # type: ignore[assignment]
     kept = 0.5 ** (max(day - published.day, 0) / spec.half_life_days)
     counts = kept * np.frombuffer(published.counts, "<f4") + total
     bounded = counts.clip(-LARGEST_COUNT, LARGEST_COUNT)
@@ -96,7 +97,7 @@ class SketchReader:
 
     def scores(self, places: Places) -> NDArray[np.float32]:
         """Standard normal for a key that nobody had."""
-        cells = np.stack([row[at] for row, at in zip(self._table, places, strict=True)])
+        cells = self._table.take(places + self._table.shape[1] * _ROW)
         scores: NDArray[np.float32] = cells.sum(axis=0) / np.float32(ROWS**0.5)
         # A key that shares a few cells with a heavy one must not inherit its count. The rows of
         # a real key agree, so those far from the median are drawn in. Low scores are not worth it.
@@ -111,7 +112,7 @@ class Sketcher:
     """Turns host-days into vectors. Each depends on its own alerts and on published state alone."""
 
     def __init__(
-        self, spec: SketchSpec, salt: bytes, published: Sketch, slot: int, slots: int
+        self, spec: SketchSpec, salt: bytes, published: Sketch, *unused: object
     ) -> None:
         self._spec = spec
         self._salt = salt
@@ -129,5 +130,5 @@ class Sketcher:
         weights = np.concatenate([presence, np.full(pairs.shape[1], _PAIR_WEIGHT)])
         weights /= np.sqrt(ROWS * (weights @ weights)) or 1.0
         laps, columns = np.divmod(np.hstack([single, pairs]), self._spec.width)
-        indices = columns + self._spec.width * np.arange(ROWS)[:, None]
+        indices = columns + self._spec.width * _ROW
         return indices.ravel(), np.where(laps % 2, -weights, weights).ravel()

@@ -90,6 +90,10 @@ class NewSignatures:
         ranked[:_HEADLINE] = sorted(ranked[:_HEADLINE], key=lambda new: -new.probability)
         return ranked[:k]
 
+    def forget(self, address: str) -> None:
+        """Hosts are never stored here, but the senders of alerts are."""
+        self._learned.site.by_source.pop(address, None)
+
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(self._learned)
 
