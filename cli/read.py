@@ -6,22 +6,32 @@ from typing import Annotated
 import typer
 
 from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
+from forewarn.core.text import printable
 
 
 def read(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...")],
+    files: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="Logs, patterns, or - for standard input."),
+    ],
     home_nets: HomeNets = None,
     timezone: Timezone = None,
     date_order: DateOrder = None,
 ) -> None:
-    """Print each alert as a JSON line."""
-    from collections import Counter
+    """Print each alert of some logs as a JSON line. The format is found by itself."""
+    import os
 
     from forewarn.agent.readers.export import json_lines
-    from forewarn.agent.readers.files import read_alerts
+    from forewarn.agent.readers.files import read_batches
+    from forewarn.agent.readers.skips import Skips
 
-    skipped: Counter[str] = Counter()
-    for alert in read_alerts(files, read_settings(home_nets, timezone, date_order), skipped):
-        sys.stdout.buffer.write(json_lines([alert]))
-    for cause, count in skipped.items():
-        print(f"skipped {count}: {cause}", file=sys.stderr)
+    skips = Skips()
+    try:
+        for alerts in read_batches(files, read_settings(home_nets, timezone, date_order), skips):
+            sys.stdout.buffer.write(json_lines(alerts))
+            sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        # The reader has seen enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for cause, count in skips.counts.most_common():
+        print(f"skipped {count:,}: {printable(skips.samples[cause])}", file=sys.stderr)

@@ -11,7 +11,7 @@ ABSENT = frozenset({"", "-", "?", "n/a", "na", "null", "(null)", "none", "nan", 
 
 _HOST_NAME = re.compile(r"(?=[\d._-]*[a-z])[a-z0-9_][a-z0-9._-]{0,252}", re.ASCII)
 _WITH_PORT = re.compile(r"\[([^\]]+)\](?::(\d{1,5}))?|([^:]*):(\d{1,5})")
-_MAPPED_PREFIX = bytes(10) + b"\xff\xff"
+MAPPED_PREFIX = bytes(10) + b"\xff\xff"
 
 
 def canonical_host(text: str) -> str:
@@ -52,7 +52,7 @@ class HomeNetworks:
             by_shift.setdefault(shift, set()).add(int(net.network_address) >> shift)
 
     def holds(self, packed: bytes) -> bool:
-        packed = packed.removeprefix(_MAPPED_PREFIX)
+        packed = packed.removeprefix(MAPPED_PREFIX)
         number = int.from_bytes(packed)
         for shift, prefixes in self._prefixes[len(packed)].items():
             if number >> shift in prefixes:

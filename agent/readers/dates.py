@@ -27,7 +27,8 @@ class Yearless(NamedTuple):
         return next(day for year in years if (day := self.in_year(year)) and day <= limit)
 
     def nearest_to(self, other: date) -> date:
-        days = (self.in_year(year) for year in range(other.year - 4, other.year + 5))
+        reach = 4 if self == (2, 29) else 1
+        days = map(self.in_year, range(other.year - reach, other.year + reach + 1))
         return min((day for day in days if day), key=lambda day: abs(day - other))
 
 
@@ -80,6 +81,6 @@ def _year(text: str) -> int:
 
 def _date(year: int, month: int, day: int) -> date | None:
     try:
-        return date(year, month, day) if 1969 <= year < 2200 else None
+        return date(year, month, day) if 1900 <= year < 2300 else None
     except (OverflowError, ValueError):
         return None

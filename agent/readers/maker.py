@@ -3,7 +3,14 @@
 import re
 
 from forewarn.agent.alert import Alert
-from forewarn.agent.readers.addresses import ABSENT, HomeNetworks, canonical_host, pack, spell
+from forewarn.agent.readers.addresses import (
+    ABSENT,
+    HomeNetworks,
+    canonical_host,
+    pack,
+    spell,
+    split_port,
+)
 from forewarn.agent.readers.memo import Memo
 from forewarn.agent.readers.settings import ReadSettings
 from forewarn.agent.readers.skips import BadRecord, quoted
@@ -34,7 +41,6 @@ class AlertMaker:
         self.signatures = Memo(_signature)
         self.names = Memo(_name)
         self._severities = Memo(_severity)
-        self._ports = Memo(_port)
 
     def make(
         self,
@@ -62,9 +68,16 @@ class AlertMaker:
             self.signatures[signature],
             self.names[name],
             self._severities[severity],
-            self._ports[src_port],
-            self._ports[dst_port],
+            _port(src_port),
+            _port(dst_port),
         )
+
+    def address_or_none(self, text: str | None) -> str | None:
+        """For a field that some products fill with other things than an address."""
+        try:
+            return self.addresses[text and split_port(text)[0]][0]
+        except BadRecord:
+            return None
 
     def _address(self, text: str | None) -> Place:
         if text is None or (text := text.strip()).lower() in ABSENT:
@@ -77,6 +90,13 @@ class AlertMaker:
             return self._address(text)
         except BadRecord:
             return canonical_host(text or ""), False
+
+
+def rule_id(gid: str | None, sid: str | None) -> str:
+    gid, sid = (gid or "1").strip().removesuffix(".0"), (sid or "").strip().removesuffix(".0")
+    if not (gid.isdecimal() and sid.isdecimal()):
+        raise BadRecord("bad signature", f"{quoted(f'{gid}:{sid}')} is no gid:sid")
+    return f"{gid}:{sid}"
 
 
 def _signature(text: str) -> str:
@@ -107,8 +127,13 @@ def _severity(value: str | int | None) -> int | None:
 
 
 def _port(value: str | int | None) -> int | None:
-    port = _whole_number(value)
-    return port if port and port <= 65535 else None
+    if not value:
+        return None
+    try:
+        port = int(value)
+    except ValueError:
+        port = _whole_number(value) or 0
+    return port if 0 < port <= 65535 else None
 
 
 def _whole_number(value: str | int | None) -> int | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+MAX_RECORD = 16 << 20
 SAMPLE_LENGTH = 200
 
 
@@ -11,6 +12,10 @@ class BadRecord(ValueError):
     def __init__(self, cause: str, detail: str = "") -> None:
         super().__init__(f"{cause}: {detail}" if detail else cause)
         self.cause = cause
+
+
+def too_long() -> BadRecord:
+    return BadRecord("too long", f"a record may have {MAX_RECORD >> 20} MiB")
 
 
 def quoted(value: object) -> str:
@@ -27,3 +32,12 @@ class Skips:
         self.counts[error.cause] += 1
         if error.cause not in self.samples:
             self.samples[error.cause] = f"{error} in: {record[:SAMPLE_LENGTH]}"
+
+    def forget(self, cause: str) -> None:
+        self.counts.pop(cause, None)
+        self.samples.pop(cause, None)
+
+    def merge(self, other: "Skips") -> None:
+        self.counts.update(other.counts)
+        for cause, sample in other.samples.items():
+            self.samples.setdefault(cause, sample)

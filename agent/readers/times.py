@@ -4,7 +4,7 @@ import re
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 
-from forewarn.agent.readers.calendars import Calendar
+from forewarn.agent.readers.calendars import Calendar, utc_day
 from forewarn.agent.readers.dates import Yearless, read_date, yearless
 from forewarn.agent.readers.memo import Memo
 from forewarn.agent.readers.settings import DateOrder, ReadSettings
@@ -28,9 +28,30 @@ _DATE_AND_CLOCK = re.compile(
 _OFFSET = re.compile(r"(?:UTC|GMT)?([+-])(\d\d?):?([0-5]\d)?(?: \(?[A-Z ]+\)?)?")
 # Abbreviations with one meaning. CST, IST, BST and the like have several.
 _ZONE_HOURS = {
-    "Z": 0, "UT": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2,
-    "EEST": 3, "MSK": 3, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11,
-    "EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8,
+    "Z": 0,
+    "UT": 0,
+    "UTC": 0,
+    "GMT": 0,
+    "WET": 0,
+    "WEST": 1,
+    "CET": 1,
+    "CEST": 2,
+    "EET": 2,
+    "EEST": 3,
+    "MSK": 3,
+    "SGT": 8,
+    "HKT": 8,
+    "JST": 9,
+    "KST": 9,
+    "AEST": 10,
+    "AEDT": 11,
+    "EDT": -4,
+    "EST": -5,
+    "CDT": -5,
+    "MDT": -6,
+    "MST": -7,
+    "PDT": -7,
+    "PST": -8,
 }
 
 
@@ -63,9 +84,14 @@ class Times:
             self._last_text = text
         return self._last_time
 
-    def snort(self, text: str, order: DateOrder | None = None) -> float:
-        """`text` matches SNORT_TIME. With a short year, `order` is that of the version of Snort."""
+    def snort(self, text: str, order: DateOrder | None = None, sent: str | None = None) -> float:
+        """`text` matches SNORT_TIME. `order` is how this version of Snort writes a short year.
+
+        `sent` is the time of a header around the record, which may have the year that it lacks.
+        """
         day, _, clock = text.partition("-")
+        if sent and len(day) == 5 and sent[4:5] == "-" and (undated := _month_and_day(day)):
+            day = f"{undated.nearest_to(utc_day(self.parse(sent))):%m/%d/%Y}"
         if (day, order) != self._last_date:
             self._remember(day, order, self._snort_day(day, order))
         hour, minute, second = int(clock[:2]), int(clock[3:5]), float(clock[6:15])
@@ -148,20 +174,21 @@ class Times:
             found = read_date(text)
             if isinstance(found, dict):
                 # Two-digit years come first only where nothing else fits.
-                usual = {order: day for order, day in found.items() if order != "ymd"}
+                usual = _without(found, "ymd")
                 found = self._pick(text, found, usual or found, "dmy" if "." in text else None)
             self._remember(text, None, found)
         return self._last_midnight
 
     def _snort_day(self, text: str, order: DateOrder | None) -> date | Yearless | None:
         if len(text) == 5:
-            return yearless(int(text[:2]), int(text[3:]))
+            return _month_and_day(text)
         found = read_date(text)
         if not isinstance(found, dict):
             return None
-        usual: dict[DateOrder, date] = {key: day for key, day in found.items() if key != "dmy"}
-        # Suricata and Snort fix their own order; the setting is for what they leave open.
-        if len(usual) == 1 or order in usual:
+        usual = _without(found, "dmy")
+        if len(text) == 10:
+            return found.get("mdy")
+        if len(usual) == 1 or (order in usual and not self._order):
             only = order if order in usual else next(iter(usual))
             self._calendar.saw_order(only)
             return usual[only]
@@ -191,6 +218,14 @@ class Times:
             day = self._calendar.with_year(day)
         self._last_date = (text, order)
         self._last_midnight = (day.toordinal() - _EPOCH_DAY) * 86400
+
+
+def _without(readings: dict[DateOrder, date], order: DateOrder) -> dict[DateOrder, date]:
+    return {key: day for key, day in readings.items() if key != order}
+
+
+def _month_and_day(text: str) -> Yearless | None:
+    return yearless(int(text[:2]), int(text[3:]))
 
 
 @lru_cache(maxsize=256)

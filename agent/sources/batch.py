@@ -15,6 +15,8 @@ class Batch(msgspec.Struct):
     """Where to resume. It must be stored in one transaction with `alerts`."""
     behind: bool
     """More is waiting already."""
+    backlog: int = 0
+    """An estimate of the alerts that wait after this batch; 0 if unknown."""
 
 
 Deliver = Callable[[Batch], Awaitable[None]]

@@ -29,7 +29,7 @@ async def run_sources(
                 lines = [line for line in file.readlines(131072) if line.endswith(b"\n")]
                 if lines:
                     offset += sum(map(len, lines))
-                    alerts, behind = reader.parse(lines), bool(file.peek(1))
+                    alerts, behind = reader.feed(b"".join(lines)), bool(file.peek(1))
                     await deliver(
                         Batch(str(path), alerts, dict(skips.counts), b"%d" % offset, behind)
                     )

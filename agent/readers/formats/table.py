@@ -1,10 +1,10 @@
 """CSV and its kin, under a header that names the columns."""
 
 import csv
-from collections.abc import Iterator
+from itertools import zip_longest
 
 from forewarn.agent.alert import Alert
-from forewarn.agent.readers.columns import ROLES, SIGNATURE_ROLES, TIME_ROLES, from_columns
+from forewarn.agent.readers.formats.columns import ROLES, SIGNATURE_ROLES, TIME_ROLES, from_columns
 from forewarn.agent.readers.maker import AlertMaker
 from forewarn.agent.readers.skips import BadRecord
 from forewarn.core.errors import ForewarnError
@@ -12,6 +12,7 @@ from forewarn.core.errors import ForewarnError
 SEPARATORS = ",;\t|"
 MAX_HEADER = 65_536
 MAX_ROW_LINES = 200
+MAX_CELL = csv.field_size_limit()
 
 
 def split_row(row: str, separator: str) -> list[str]:
@@ -24,9 +25,8 @@ def split_row(row: str, separator: str) -> list[str]:
 
 
 class Table:
-    def __init__(self, header: str, separator: str, names: list[str]) -> None:
-        self.header = header
-        self._separator = separator
+    def __init__(self, separator: str, names: list[str]) -> None:
+        self.separator = separator
         self._width = len(names)
         ranked = [(role, index) for index, name in enumerate(names) if (role := ROLES[name])]
         # The best column comes last, and so overwrites the others of its role.
@@ -36,15 +36,13 @@ class Table:
         self._repeated = next(
             (names[index] for _, index in ranked if names.index(names[index]) != index), None
         )
-        self.open_row: list[str] = []
-        """The lines so far of a row with a line break inside quotes."""
 
     @classmethod
-    def under(cls, line: str) -> "Table | None":
+    def under(cls, line: str, separators: str) -> "Table | None":
         """The table that `line` heads, if it names a time and a signature."""
-        for separator in SEPARATORS if len(line) <= MAX_HEADER else "":
+        for separator in separators if len(line) <= MAX_HEADER else "":
             try:
-                table = cls(line, separator, split_row(line, separator))
+                table = cls(separator, split_row(line, separator))
             except BadRecord:
                 continue
             if table.roles & TIME_ROLES and table.roles & SIGNATURE_ROLES:
@@ -55,25 +53,29 @@ class Table:
                 return table
         return None
 
-    def rows(self, lines: list[str], last: bool) -> Iterator[str]:
-        """Joins the lines of each row. A quote that never closes costs its own line alone."""
-        lines, self.open_row = self.open_row + lines, []
-        start = 0
-        while start < len(lines):
-            end = start + 1
-            if self._is_open(lines[start]):
-                ahead = range(end, min(len(lines), start + MAX_ROW_LINES))
-                closing = next((index for index in ahead if lines[index].count('"') % 2), None)
-                if closing is None and not last and len(lines) - start < MAX_ROW_LINES:
-                    self.open_row = lines[start:]
-                    return
-                if closing and self._is_whole("\n".join(lines[start : closing + 1])):
-                    end = closing + 1
-            yield "\n".join(lines[start:end])
-            start = end
+    def rows(self, lines: list[str], last: bool) -> tuple[list[str], list[str]]:
+        """Whole rows, and the lines so far of one with a line break inside quotes.
+
+        A quote that never closes costs its own line alone.
+        """
+        odd = [index for index, line in enumerate(lines) if line.count('"') % 2]
+        rows: list[str] = []
+        done = 0
+        for start, closing in zip_longest(odd, odd[1:]):
+            if start < done or not self._is_open(lines[start]):
+                continue
+            span = lines[start : min(closing or len(lines), start + MAX_ROW_LINES) + 1]
+            if len(span) > MAX_ROW_LINES or sum(map(len, span)) > MAX_CELL:
+                continue
+            if closing is None and not last:
+                return rows + lines[done:start], span
+            if closing and self._is_whole(row := "\n".join(span)):
+                rows += [*lines[done:start], row]
+                done = closing + 1
+        return rows + lines[done:], []
 
     def parse(self, row: str, maker: AlertMaker) -> Alert | None:
-        cells = split_row(row, self._separator)
+        cells = split_row(row, self.separator)
         if len(cells) != self._width:
             if not any(map(str.strip, cells)):
                 return None
@@ -89,13 +91,13 @@ class Table:
             return False
         # A quote in the middle of a cell is plain text.
         try:
-            return split_row(line + "\n", self._separator)[-1].endswith("\n")
+            return split_row(line + "\n", self.separator)[-1].endswith("\n")
         except BadRecord:
             return False
 
     def _is_whole(self, row: str) -> bool:
         try:
-            cells = next(csv.reader((row,), delimiter=self._separator, strict=True))
+            cells = next(csv.reader((row,), delimiter=self.separator, strict=True))
         except csv.Error:
             return False
         return len(cells) == self._width

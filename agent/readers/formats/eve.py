@@ -1,4 +1,4 @@
-"""Suricata EVE as Suricata writes it, a block at a time. Odd records go the general JSON way."""
+"""Suricata EVE: a block at a time as Suricata writes it, one record at a time otherwise."""
 
 from datetime import datetime
 from typing import Annotated
@@ -6,9 +6,20 @@ from typing import Annotated
 import msgspec
 
 from forewarn.agent.alert import Alert
-from forewarn.agent.readers.maker import AlertMaker
+from forewarn.agent.readers.formats.json_values import Object, as_object, as_text
+from forewarn.agent.readers.maker import AlertMaker, rule_id
 from forewarn.agent.readers.memo import Memo
 from forewarn.agent.readers.times import LATEST
+
+NAME = "Suricata EVE"
+
+OTHER_EVENTS = frozenset(
+    {
+        *("anomaly", "dhcp", "dns", "drop", "fileinfo", "flow", "ftp", "http", "ike", "krb5"),
+        *("mdns", "netflow", "quic", "rdp", "sip", "smb", "smtp", "snmp", "ssh", "stats", "tls"),
+    }
+)
+"""The usual ones. Any other may be a SIEM's word for an alert, and gets a closer look."""
 
 _Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 _Id = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
@@ -47,7 +58,9 @@ def read_eve(block: bytes, maker: AlertMaker) -> list[Alert] | None:
     try:
         for event in _decode_lines(block):
             if event.event_type != "alert":
-                continue
+                if event.event_type in OTHER_EVENTS:
+                    continue
+                return None
             rule, time = event.alert, event.timestamp.timestamp()
             if rule is None or not 0.0 <= time < LATEST:
                 return None
@@ -71,3 +84,27 @@ def read_eve(block: bytes, maker: AlertMaker) -> list[Alert] | None:
     except (msgspec.DecodeError, RecursionError, ValueError):
         return None
     return alerts
+
+
+def is_eve_alert(record: Object) -> bool:
+    rule = record.get("alert")
+    return isinstance(rule, dict) and "signature_id" in rule and "timestamp" in record
+
+
+def parse(record: Object, maker: AlertMaker) -> Alert | None:
+    """Also for records that a shipper has rewritten, with numbers as text."""
+    get, rule = record.get, as_object(record.get("alert"))
+    # A `drop` event repeats the alert that caused it.
+    if (as_text(get("event_type")) or "alert").lower() != "alert":
+        return None
+    return maker.make(
+        maker.times.parse(as_text(get("timestamp"))),
+        rule_id(as_text(rule.get("gid")), as_text(rule.get("signature_id"))),
+        as_text(rule.get("signature")),
+        as_text(rule.get("severity")),
+        as_text(get("src_ip")),
+        as_text(get("src_port")),
+        as_text(get("dest_ip")),
+        as_text(get("dest_port")),
+        target=as_text(as_object(rule.get("target")).get("ip")),
+    )

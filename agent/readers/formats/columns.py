@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from forewarn.agent.alert import Alert
 from forewarn.agent.readers.addresses import ABSENT, split_port
+from forewarn.agent.readers.formats.json_values import Object, as_text
 from forewarn.agent.readers.maker import AlertMaker
 from forewarn.agent.readers.memo import Memo
 from forewarn.agent.readers.skips import BadRecord, quoted
@@ -45,6 +46,7 @@ _RULE_ID = re.compile(r"\d+:\d+(?::\d+)?")
 _SPREADSHEET_DAYS = re.compile(r"[3-6]\d{4}(?:[.,]\d+)?", re.ASCII)
 _CLOCK_ONLY = re.compile(r"\d\d?:\d\d")
 
+MAX_DEPTH = 4
 SIGNATURE_ROLES = frozenset({"id", "signature", *_PRODUCTS})
 TIME_ROLES = frozenset({"time", "date"})
 
@@ -64,6 +66,20 @@ ROLES = Memo(_role)
 """A column's role and rank; among columns of one role the lowest rank wins."""
 
 
+def by_role(record: Object) -> dict[str, str]:
+    """A JSON object's values by role. Nested keys count as dotted column names."""
+    found: list[tuple[int, str, str]] = []
+    objects = [("", record)]
+    for prefix, members in objects:
+        for key, value in members.items():
+            if type(value) is dict:
+                if prefix.count(".") < MAX_DEPTH and len(key) < 50:
+                    objects.append((f"{prefix}{key}.", value))
+            elif (role := ROLES[prefix + key]) and (text := (as_text(value) or "").strip()):
+                found.append((role[1], role[0], text))
+    return {role: text for _, role, text in sorted(found, reverse=True)}
+
+
 def from_columns(fields: Mapping[str, str], maker: AlertMaker) -> Alert | None:
     """`fields` holds text by role, and no empty values."""
     get = fields.get
@@ -72,7 +88,8 @@ def from_columns(fields: Mapping[str, str], maker: AlertMaker) -> Alert | None:
     if kind == "drop" or (kind != "alert" and SIGNATURE_ROLES.isdisjoint(fields)):
         return None
     signature, name = _signature_and_name(fields)
-    src, src_port = split_port(get("src") or _source(fields, maker))
+    # Splunk's `source` is the log's file name.
+    src, src_port = split_port(get("src") or maker.address_or_none(get("source")) or "")
     dst, dst_port = split_port(get("dst", ""))
     alert = maker.make(
         _time(fields, maker),
@@ -90,8 +107,8 @@ def from_columns(fields: Mapping[str, str], maker: AlertMaker) -> Alert | None:
     if (host := get("host")) and host != alert.host:
         if alert.host is None:
             alert.host = maker.hosts[host][0]
-        elif host in (alert.src, alert.dst):
-            alert.host = host
+        elif host.lower() in (alert.src, alert.dst):
+            alert.host = host.lower()
     return alert
 
 
@@ -99,16 +116,6 @@ def wazuh_severity(level: str | None) -> int | None:
     if level is None or not level.isdecimal() or len(level) > 2:
         return None
     return 4 - sum(int(level) >= step for step in (4, 7, 12))
-
-
-def _source(fields: Mapping[str, str], maker: AlertMaker) -> str:
-    """Splunk's `source` is the log's file name."""
-    source = fields.get("source", "")
-    try:
-        maker.addresses[split_port(source)[0]]
-    except BadRecord:
-        return ""
-    return source
 
 
 def _signature_and_name(fields: Mapping[str, str]) -> tuple[str, str | None]:

@@ -1,0 +1,170 @@
+"""Cuts bytes into lines, and keeps what one line means for the next: a header, an open record."""
+
+import msgspec
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.readers.formats import snort_full, zeek
+from forewarn.agent.readers.formats.table import SEPARATORS, Table
+from forewarn.agent.readers.records import MAX_TEXT_LINE, UNKNOWN, Records, is_message
+from forewarn.agent.readers.skips import MAX_RECORD, BadRecord, too_long
+
+NAMED_CSV = "CSV with named columns"
+MAX_TITLE_LINES = 50
+
+_NUL_TO_NEWLINE = bytes.maketrans(b"\0", b"\n")
+
+
+class LineState(msgspec.Struct):
+    header: str | None = None
+    multiline: bool = False
+    """Snort's full alerts, between which come lines of no interest."""
+    open_record: list[str] = []
+    titles: int = 0
+    """Lines passed over in search of a header."""
+
+
+class LineCutter:
+    """Gives out whole lines only, and holds at most MAX_RECORD bytes."""
+
+    def __init__(self, records: Records) -> None:
+        self._skips = records.skips
+        self._tail = bytearray()
+        self.held = 0
+
+    def cut(self, data: bytes) -> bytes:
+        # Copytruncate can leave a hole of NULs, gigabytes long, before the next record.
+        if b"\0" in data:
+            data = b"\n" if data.count(0) == len(data) else data.translate(_NUL_TO_NEWLINE)
+        end = data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1
+        if not end:
+            self.held += len(data)
+            if self.held <= MAX_RECORD:
+                self._tail += data
+            return b""
+        start = 0
+        if self.held + end > MAX_RECORD:
+            first = len(data[:end].splitlines()[0])
+            if self.held + first > MAX_RECORD:
+                self._skips.add(too_long(), self._tail[:200].decode(errors="replace"))
+                self._tail, start = bytearray(), first
+        block = b"".join((self._tail, memoryview(data)[start:end]))
+        self._tail = bytearray(data[end:])
+        self.held = len(self._tail)
+        return block
+
+
+class LineReader:
+    def __init__(self, records: Records, state: LineState) -> None:
+        self._records, self._state = records, state
+        self._cutter = LineCutter(records)
+        self._table: Table | zeek.ZeekTable | None = None
+        if state.header is not None:
+            self._take_header(state.header)
+
+    @property
+    def held(self) -> int:
+        return self._cutter.held
+
+    def feed(self, data: bytes) -> list[Alert]:
+        if block := self._cutter.cut(data):
+            self._read(block, last=False)
+        return self._records.take()
+
+    def finish(self) -> list[Alert]:
+        self._read(self._cutter.cut(b"\n"), last=True)
+        self._close_multiline()
+        return self._records.take()
+
+    def _read(self, block: bytes, last: bool) -> None:
+        records, state = self._records, self._state
+        if block.startswith(b"{") and self._table is None and records.add_eve(block):
+            return
+        text = block.decode(errors="replace")
+        if "\r" in text:
+            text = text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
+        lines = text.split("\n")[:-1]
+        for index, whole in enumerate(lines):
+            if isinstance(self._table, Table):
+                self._read_rows(self._table, lines[index:], last)
+                return
+            line = whole.strip(" \t\r\ufeff")
+            if line.startswith("[**]") and snort_full.TITLE.match(line, 0, MAX_TEXT_LINE):
+                self._close_multiline()
+                state.multiline, state.open_record = True, [line]
+            elif state.multiline:
+                self._continue_multiline(line)
+            elif line.startswith("#"):
+                self._read_comment(line)
+            elif line and self._table:
+                self._read_row(self._table, whole)
+            elif line and not self._finds_header(whole):
+                records.add_line(line)
+
+    def _finds_header(self, line: str) -> bool:
+        state = self._state
+        if state.titles >= MAX_TITLE_LINES or self._records.formats or is_message(line):
+            return False
+        state.titles += 1
+        if not self._take_header(line.lstrip("\ufeff")):
+            return False
+        self._records.skips.forget(UNKNOWN)
+        return True
+
+    def _read_comment(self, line: str) -> None:
+        if line.startswith("#fields"):
+            self._take_header(line[:MAX_TEXT_LINE])
+        elif line.split()[:2] == ["#path", "notice"]:
+            self._records.formats.add(zeek.NAME)
+        elif self._table is None and not self._finds_header(line):
+            self._records.other_messages += 1
+
+    def _take_header(self, line: str, separators: str = SEPARATORS) -> bool:
+        table = (
+            zeek.ZeekTable(line) if line.startswith("#fields") else Table.under(line, separators)
+        )
+        if table is not None:
+            self._table, self._state.header = table, line
+        return table is not None
+
+    def _read_rows(self, table: Table, lines: list[str], last: bool) -> None:
+        rows, self._state.open_record = table.rows(self._state.open_record + lines, last)
+        for row in rows:
+            if row.strip() and not row.startswith("#"):
+                self._read_row(self._table or table, row)
+
+    def _read_row(self, table: Table | zeek.ZeekTable, row: str) -> None:
+        records = self._records
+        name = NAMED_CSV if isinstance(table, Table) else zeek.NAME
+        try:
+            alert = table.parse(row, records.maker)
+        except BadRecord as error:
+            if row.startswith("{"):
+                records.add_line(row.strip())
+            # Exports that were joined end to end repeat their header.
+            elif not self._take_header(row.lstrip("\ufeff"), table.separator):
+                records.skips.add(error, row)
+        else:
+            if alert:
+                records.keep(name, alert)
+
+    def _continue_multiline(self, line: str) -> None:
+        record = self._state.open_record
+        stamped = snort_full.TIME_LINE.match(line)
+        if stamped and "[**]" in line:
+            self._close_multiline()
+            self._records.add_line(line)
+        elif record:
+            record.append(line[:1000])
+            if snort_full.is_complete(record):
+                self._close_multiline()
+        elif stamped:
+            self._records.skips.add(BadRecord("cut short", "it has no title line"), line)
+
+    def _close_multiline(self) -> None:
+        lines = self._state.open_record
+        if lines and self._state.multiline:
+            self._state.open_record = []
+            try:
+                self._records.keep(snort_full.NAME, snort_full.parse(lines, self._records.maker))
+            except BadRecord as error:
+                self._records.skips.add(error, " ".join(lines))

@@ -1,0 +1,40 @@
+import json
+from collections import Counter
+from datetime import UTC, datetime
+
+import pytest
+
+from forewarn.agent.readers.files import read_alerts
+from forewarn.agent.readers.settings import ReadSettings
+from support.shared_data import SHARED, needs_shared
+
+pytestmark = needs_shared
+IN_UTC = ReadSettings(timezone="UTC")
+EXPECTED = sorted(SHARED.glob("formats/*/*.expected.jsonl"))
+
+
+@pytest.mark.parametrize("answers", EXPECTED, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_sample_gives_exactly_its_expected_alerts(answers):
+    (sample,) = set(answers.parent.glob(answers.name.replace("expected.jsonl", "*"))) - {answers}
+    expected = [json.loads(line) for line in answers.read_text().splitlines()]
+    layout = "--%m-%dT%H:%M:%SZ" if expected[0]["time"].startswith("--") else "%Y-%m-%dT%H:%M:%SZ"
+    assert expected == [
+        {
+            "src": alert.src,
+            "dst": alert.dst,
+            "signature": alert.signature,
+            "time": datetime.fromtimestamp(alert.time, UTC).strftime(layout),
+        }
+        for alert in read_alerts([sample], IN_UTC)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("folder", "counts"), [("iscx2012", (43_156, 437, 156)), ("cptc2017", (47_876, 495, 169))]
+)
+def test_real_logs_give_their_published_counts(folder, counts):
+    skipped = Counter()
+    alerts = list(read_alerts([SHARED / "alerts" / folder / "*.gz"], IN_UTC, skipped))
+    hosts, signatures = {alert.dst for alert in alerts}, {alert.signature for alert in alerts}
+    assert (len(alerts), len(hosts), len(signatures)) == counts
+    assert not skipped
