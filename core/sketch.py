@@ -111,9 +111,7 @@ class SketchReader:
 class Sketcher:
     """Turns host-days into vectors. Each depends on its own alerts and on published state alone."""
 
-    def __init__(
-        self, spec: SketchSpec, salt: bytes, published: Sketch, *unused: object
-    ) -> None:
+    def __init__(self, spec: SketchSpec, salt: bytes, published: Sketch, *unused: object) -> None:
         self._spec = spec
         self._salt = salt
         self._published = SketchReader(spec, published)

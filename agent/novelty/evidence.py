@@ -28,27 +28,34 @@ class Evidence(NamedTuple):
     counts: Mapping[Any, float]
     scale: float = 1.0
 
+    def sharpened(self) -> "Evidence":
+        """Squared shares. A sum of shares alone can never be surer than its surest part."""
+        return Evidence({s: count * count for s, count in self.counts.items()}, self.scale**2)
+
 
 class Prediction(NamedTuple):
     named: dict[str, float]
     never_fired: float
 
 
-class FadingCounts(msgspec.Struct, array_like=True, gc=False):
+class FadingCounts(msgspec.Struct, array_like=True):
     """Counts in which each addition outweighs the one before. Only the heaviest are kept."""
 
     counts: dict[str, float] = {}
     total: float = 0.0
     unit: float = 1.0
+    latest: str = ""
 
     def add(self, signature: str, memory: float, kept: int) -> None:
         """A count fades to 1/e over about `memory` additions."""
         self.unit *= 1 + 1 / memory
         self.total += self.unit
+        self.latest = signature
         self.counts[signature] = self.counts.get(signature, 0.0) + self.unit
         if len(self.counts) > 2 * kept or self.unit > 1e12:
             heaviest = heapq.nlargest(kept, self.counts, key=self.counts.__getitem__)
-            self.counts = {s: self.counts[s] / self.unit for s in heaviest}
+            scaled = {s: self.counts[s] / self.unit for s in heaviest}
+            self.counts = {s: count for s, count in scaled.items() if count > 1e-6}
             self.total /= self.unit
             self.unit = 1.0
 

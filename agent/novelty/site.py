@@ -22,7 +22,7 @@ _UNLISTED = {Rest.UNLISTED: 1.0}
 _UNSEEN = FadingCounts()
 _GOLDEN = 0.6180339887
 # In the order of `SiteCounts._evidence`.
-_WEIGHTS = (1.0, 0.7, 0.5, 0.3, 0.5, 0.05, 0.02, 0.02, 0.5, 0.4)
+_WEIGHTS = (0.5, 1.0, 0.5, 0.3, 0.8, 0.3, 0.5, 0.05, 0.02, 0.02, 0.5, 0.4)
 
 
 class SiteCounts(msgspec.Struct):
@@ -33,6 +33,8 @@ class SiteCounts(msgspec.Struct):
     after_one: dict[str, FadingCounts] = {}
     after_two: dict[str, FadingCounts] = {}
     by_source: dict[str, FadingCounts] = {}
+    after_sent: dict[str, FadingCounts] = {}
+    """What a source sent next, to any host, after each signature."""
     lately: FadingCounts = msgspec.field(default_factory=FadingCounts)
     usually: FadingCounts = msgspec.field(default_factory=FadingCounts)
     novelty: float = 1.0
@@ -58,13 +60,16 @@ class SiteCounts(msgspec.Struct):
     def _evidence(self, had: Sequence[str], source: str | None) -> list[Evidence]:
         one, two = _contexts(had)
         after_one = self.after_one.get(one, _UNSEEN)
+        sent = self.by_source.get(source or "", _UNSEEN)
         return [
             after_one.evidence(),
+            after_one.evidence().sharpened(),
             self.after_two.get(two, _UNSEEN).evidence(),
-            self.by_source.get(source or "", _UNSEEN).evidence(),
+            sent.evidence(),
+            self.after_sent.get(sent.latest, _UNSEEN).evidence(),
             self.lately.evidence(),
             self.usually.evidence(),
-            Evidence(_UNLISTED, min(max(len(self.fired) - len(had), 0.01), 1.0)),
+            Evidence(_UNLISTED, float(len(self.fired) > len(had))),
             Evidence(_NEVER_FIRED),
             Evidence(_NEVER_FIRED, after_one.doubt),
             Evidence(_NEVER_FIRED, self.novelty),
@@ -73,9 +78,11 @@ class SiteCounts(msgspec.Struct):
 
     def _count(self, had: Sequence[str], signature: str, source: str | None) -> None:
         one, two = _contexts(had)
+        sent = _counts_of(self.by_source, source or "")
         _counts_of(self.after_one, one).add(signature, memory=30, kept=12)
         _counts_of(self.after_two, two).add(signature, memory=30, kept=6)
-        _counts_of(self.by_source, source or "").add(signature, memory=10, kept=8)
+        _counts_of(self.after_sent, sent.latest).add(signature, memory=30, kept=8)
+        sent.add(signature, memory=10, kept=8)
         self.lately.add(signature, memory=5, kept=8)
         self.usually.add(signature, memory=2000, kept=48)
         self.novelty += ((signature not in self.fired) - self.novelty) / 10
