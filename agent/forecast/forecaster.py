@@ -77,6 +77,9 @@ class Forecaster:
         self._version = version
         self._new.use_version(version)
 
+    def use_rules(self, rules: Mapping[str, "Rule"]) -> None:
+        self._new.use_rules(rules)
+
     def score(self) -> RunningScore:
         return RunningScore(0, Accuracy(), Accuracy())
 
