@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from forewarn.cli import agent, ask, read
 from forewarn.core.errors import ForewarnError
 from forewarn.core.text import printable
 
@@ -14,6 +15,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+for command in (read.read, ask.predict, ask.watchlist):
+    app.command()(command)
+app.add_typer(agent.app, name="agent")
 
 
 def main() -> None:

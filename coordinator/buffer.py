@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from forewarn.core.packing import MAX_WEIGHT_IN_SUM
@@ -14,11 +14,17 @@ STALE_VERSIONS = 40
 _SUMS_PER_SLOT = 4
 
 
+class Cohort(NamedTuple):
+    """Only updates under one key and one gate can be added."""
+
+    epoch: bytes
+    gate: int
+
+
 class Waiting(NamedTuple):
     digest: bytes
     member: str
-    cohort: Hashable
-    """Only updates under one key and one gate can be added."""
+    cohort: Cohort
     base: int
     delay_ms: int
     received: float
@@ -36,9 +42,9 @@ def buffer_size(members: int, least: int) -> int:
     return max(least, min(math.ceil(members / _SUMS_PER_SLOT), MOST_MEMBERS))
 
 
-def stale_after(members: int) -> float:
+def staleness(base: int, current: int, members: int) -> float:
     """Past the largest K, versions come faster than members can follow, so each counts for less."""
-    return max(1.0, members / (_SUMS_PER_SLOT * MOST_MEMBERS))
+    return (current - base) / max(1.0, members / (_SUMS_PER_SLOT * MOST_MEMBERS))
 
 
 def decay(versions_behind: float) -> float:
@@ -51,13 +57,10 @@ def alpha(delay_ms: int) -> float:
     return 1.0 if delay_ms < 50 else 0.85 if delay_ms < 150 else 0.7 if delay_ms < 300 else 0.5
 
 
-def select(
-    waiting: Iterable[Waiting], current: int, size: int, versions_per_step: float = 1.0
-) -> Selection | None:
+def select(waiting: Iterable[tuple[Waiting, float]], size: int) -> Selection | None:
     """`size` members' updates whose weights are within a factor of 2; the lightest go first."""
-    cohorts: dict[Hashable, list[tuple[float, Waiting]]] = defaultdict(list)
-    for update in sorted(waiting, key=lambda update: update.received):
-        weight = decay((current - update.base) / versions_per_step) * alpha(update.delay_ms)
+    cohorts: dict[Cohort, list[tuple[float, Waiting]]] = defaultdict(list)
+    for update, weight in sorted(waiting, key=lambda pair: pair[0].received):
         cohorts[update.cohort].append((weight, update))
     for weighted in cohorts.values():
         for lightest in sorted({weight for weight, _ in weighted}):

@@ -14,7 +14,7 @@ from forewarn.core.policy import Policy
 from forewarn.core.sketch import accumulate, empty_sketch
 from forewarn.core.version import LEAST_CLIP, MOST_CLIP, Version
 
-_RATE = 1.0
+_RATE = 0.7
 _RATE_HALVED_AFTER = 20
 _LEAST_RATE_SHARE = 0.1
 _MOMENTUM = 0.5
@@ -87,9 +87,7 @@ def advance(
         number=version.number + 1,
         weights=moved.astype("<f4").tobytes(),
         clip=_next_clip(version.clip, counts, layout.counts_noise / math.sqrt(mass)),
-        sketch=accumulate(
-            policy.sketch, version.sketch, parts.sketch, weights, layout.sketch_noise, day
-        ),
+        sketch=accumulate(policy.sketch, version.sketch, parts.sketch, day=day),
     )
     return following, Progress(progress.steps + 1, momentum.tobytes(), importance.tobytes(), counts)
 

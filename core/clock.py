@@ -1,28 +1,19 @@
 """The time that schedules training. Only the lab and tests make it run fast."""
 
-import asyncio
-import time
-
 import msgspec
 
 DAY = 86_400
-_RECHECK_SECONDS = 30.0
 
 
 class Clock(msgspec.Struct, frozen=True):
-    """Reads `origin` when the wall clock reads `wall_origin`. The default is the wall clock."""
+    """Stands at `origin` until the wall clock reads `wall_origin`, and then runs at `speed`."""
 
     origin: float = 0.0
     wall_origin: float = 0.0
     speed: float = 1.0
 
-    def now(self) -> float:
-        return self.origin + (time.time() - self.wall_origin) * self.speed
-
-    async def sleep_until(self, moment: float) -> None:
-        # In pieces, because the wall clock may be set while we sleep.
-        while (left := moment - self.now()) > 0:
-            await asyncio.sleep(min(left / self.speed, _RECHECK_SECONDS))
+    def at(self, wall_time: float) -> float:
+        return self.origin + max(wall_time - self.wall_origin, 0) * self.speed
 
 
 WALL_CLOCK = Clock()

@@ -1,9 +1,18 @@
 """SQLite stores that carry a format version."""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from forewarn.core.errors import ForewarnError
+from forewarn.core.files import check_format
+
+STORAGE_ERRORS = (sqlite3.OperationalError, OSError)
+FACTS_TABLE = "CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value BLOB NOT NULL)"
 
 
 def open_database(path: Path | None, schema: str, format_version: int) -> sqlite3.Connection:
@@ -23,8 +32,29 @@ def open_database(path: Path | None, schema: str, format_version: int) -> sqlite
         raise ForewarnError(f"cannot open {path}: {error}; restore it from a backup") from error
     if found > format_version:
         connection.close()
-        raise ForewarnError(
-            f"{path} has format {found}, and this Forewarn reads up to {format_version}; "
-            "upgrade Forewarn"
-        )
+    check_format(path, found, format_version)
     return connection
+
+
+@contextmanager
+def transaction(connection: sqlite3.Connection) -> Iterator[None]:
+    """Takes the write lock first, as a command may write while the daemon runs."""
+    connection.execute("BEGIN IMMEDIATE")
+    with connection:
+        yield
+
+
+class Facts:
+    """Single values, in a store that has FACTS_TABLE. Set them inside a transaction."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def get(self, name: str, default: Any = None) -> Any:
+        row = self._connection.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+        return default if row is None else msgspec.msgpack.decode(row[0])
+
+    def set(self, name: str, value: object) -> None:
+        self._connection.execute(
+            "REPLACE INTO facts VALUES (?, ?)", (name, msgspec.msgpack.encode(value))
+        )

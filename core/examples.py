@@ -1,6 +1,6 @@
 """Turns one host-day, and nothing else, into training examples."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ class HostDay(NamedTuple):
 
     signatures: Sequence[str]
     times: Sequence[float]
-    sources: Sequence[str | None]
+    sources: Sequence[Hashable]
 
 
 class Examples(NamedTuple):
@@ -68,8 +68,8 @@ def examples_of(day: HostDay, model: SharedModel, random: np.random.Generator) -
     )
 
 
-def _numbered(values: Sequence[str | None]) -> tuple[list[str | None], NDArray[np.int64]]:
-    ids: dict[str | None, int] = {}
+def _numbered(values: Sequence[Hashable]) -> tuple[list[Hashable], NDArray[np.int64]]:
+    ids: dict[Hashable, int] = {}
     numbered = np.array([ids.setdefault(value, len(ids)) for value in values], np.int64)
     return list(ids), numbered
 

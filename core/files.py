@@ -3,11 +3,43 @@
 import fcntl
 import os
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 from forewarn.core.errors import ForewarnError
+
+Record = TypeVar("Record")
+
+
+class _Stored(msgspec.Struct):
+    format: int
+    record: msgspec.Raw
+
+
+def save_record(path: Path, record: object, format_version: int) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_private(path, msgspec.msgpack.encode({"format": format_version, "record": record}))
+
+
+def load_record(path: Path, kind: type[Record], format_version: int) -> Record:
+    try:
+        stored = msgspec.msgpack.decode(path.read_bytes(), type=_Stored)
+        check_format(path, stored.format, format_version)
+        return msgspec.msgpack.decode(stored.record, type=kind)
+    except msgspec.DecodeError as error:
+        raise ForewarnError(f"{path} is damaged: {error}; restore it from a backup") from error
+
+
+def check_format(path: Path | None, found: int, known: int) -> None:
+    if found > known:
+        raise ForewarnError(
+            f"{path} has format {found}, and this Forewarn reads up to {known}; upgrade Forewarn"
+        )
 
 
 def write_private(path: Path, content: bytes) -> None:
@@ -29,13 +61,27 @@ def write_private(path: Path, content: bytes) -> None:
 def sole_owner(state: Path) -> Iterator[None]:
     """Holds a state directory against a second daemon."""
     with _opened(state) as directory:
-        try:
-            fcntl.flock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        # A second try, as `is_owned` holds the lock for an instant.
+        if not (_lock(directory) or _lock(directory, after=0.05)):
             raise ForewarnError(
                 f"another Forewarn process runs on {state}; stop it, or give another --state"
-            ) from None
+            )
         yield
+
+
+def is_owned(state: Path) -> bool:
+    """Whether a daemon runs on this state directory."""
+    with _opened(state) as directory:
+        return not _lock(directory)
+
+
+def _lock(directory: int, after: float = 0) -> bool:
+    time.sleep(after)
+    try:
+        fcntl.flock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 @contextmanager

@@ -18,3 +18,13 @@ def run_until_stopped(service: Coroutine[Any, Any, None]) -> None:
             await task
 
     asyncio.run(supervise())
+
+
+async def run_together(*jobs: Coroutine[Any, Any, None]) -> None:
+    """The first job to fail ends the others, and its error is raised as it is."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for job in jobs:
+                tasks.create_task(job)
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None

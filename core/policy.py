@@ -12,7 +12,6 @@ EPSILON = 4.0
 DELTA = 1e-6
 KEY_BITS = 3072
 LEAST_KEY_BITS = 2048
-MOST_KEY_BITS = 4096
 LEAST_MEMBERS = 3
 MOST_MEMBERS = 256
 """In one sum: a slot has room for this many at the largest weight."""
@@ -21,7 +20,7 @@ MOST_MEMBERS = 256
 class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     epsilon: Annotated[float, Meta(ge=0.01, le=100)] = EPSILON
     delta: Annotated[float, Meta(ge=1e-12, le=1e-3)] = DELTA
-    slots: Annotated[int, Meta(ge=1, le=48)] = 10
+    slots: Annotated[int, Meta(ge=4, le=48)] = 10
     """Updates that each member sends a day."""
     model: ModelSpec = ModelSpec()
     sketch: SketchSpec = SketchSpec()

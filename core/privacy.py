@@ -8,11 +8,13 @@ privacy, Dong, Roth and Su). So a budget is an amount of μ², and a ledger is a
 import math
 import os
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 
+@lru_cache(maxsize=64)
 def budget_for(epsilon: float, delta: float) -> float:
     """The most μ² that is still (ε, δ)-DP."""
     if epsilon == math.inf:
@@ -21,6 +23,7 @@ def budget_for(epsilon: float, delta: float) -> float:
     return mu**2
 
 
+@lru_cache(maxsize=256)
 def epsilon_spent(budget: float, delta: float) -> float:
     """The least ε for which this much μ² is (ε, δ)-DP."""
     if budget == 0:

@@ -26,7 +26,6 @@ class Assignment(NamedTuple):
     layout: Layout
     version: SharedVersion
     clip: float
-    slot: int
     steps: int = 1
     local_rate: float = 0.0
 
@@ -38,7 +37,7 @@ def release(
     normal: Callable[[int], NDArray[np.float64]] = secure_normal,
 ) -> NDArray[np.float64]:
     """One slot's noised update. It costs `layout.budget`, however many steps it takes."""
-    policy, layout, version, clip, slot, steps, local_rate = assignment
+    policy, layout, version, clip, steps, local_rate = assignment
     weights = version.model.weights.copy()
     random = np.random.default_rng()
     gradient = np.zeros(len(layout.passed))
@@ -52,7 +51,7 @@ def release(
         weights[layout.passed] = np.clip(moved, -MAX_WEIGHT, MAX_WEIGHT)
 
     counts = np.array([found.unclipped, found.clipped]) + layout.counts_noise * normal(2)
-    sketcher = Sketcher(policy.sketch, version.salt, version.sketch, slot, policy.slots)
+    sketcher = Sketcher(policy.sketch, version.salt, version.sketch)
     sketch = _clipped_sketches(sketcher, policy.sketch.size, host_days())
     return np.concatenate([counts, sketch + layout.sketch_noise * normal(len(sketch)), gradient])
 

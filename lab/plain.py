@@ -30,9 +30,9 @@ def train_plain(members: Sequence[Sequence[Alert]], policy: Policy, seed: int = 
     days = [list(host_days_by_day(alerts).values()) for alerts in members]
     size = buffer_size(len(members), min(LEAST_MEMBERS, len(members)))
     turns = [
-        (day, slot, own[day] if day < len(own) else [])
+        (day, own[day] if day < len(own) else [])
         for day in range(max(map(len, days)))
-        for slot in range(policy.slots)
+        for _ in range(policy.slots)
         for own in days
     ]
     device = best_device()
@@ -40,8 +40,8 @@ def train_plain(members: Sequence[Sequence[Alert]], policy: Policy, seed: int = 
         layout = Layout(policy, choose_gate(policy, np.frombuffer(progress.importance), random))
         base = load_version(policy, salt, recent[0])
         total = np.zeros(layout.size)
-        for _, slot, host_days in turns[start : start + size]:
-            assignment = Assignment(policy, layout, base, recent[0].clip, slot)
+        for _, host_days in turns[start : start + size]:
+            assignment = Assignment(policy, layout, base, recent[0].clip)
             total += release(assignment, partial(iter, host_days), device, random.standard_normal)
         day = turns[start][0]
         version, progress = advance(policy, layout, version, progress, total, [1.0] * size, 1, day)

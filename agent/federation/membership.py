@@ -1,0 +1,178 @@
+"""Runs the agent's part in its federation, from a join until it leaves."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import structlog
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.federation.contributor import Contributor
+from forewarn.agent.federation.host_days import HostDays
+from forewarn.agent.federation.ledger import Ledger
+from forewarn.agent.federation.privacy_floor import PrivacyFloor
+from forewarn.agent.federation.tables import add_tables
+from forewarn.agent.federation.trainer import Trainer, TrainingFailed
+from forewarn.core.clock import DAY, Clock
+from forewarn.core.database import STORAGE_ERRORS
+from forewarn.core.enrolment import Enrolment, load_enrolment
+from forewarn.core.envelope import own_body
+from forewarn.core.errors import ForewarnError, PeerError
+from forewarn.core.joining import Certificates
+from forewarn.core.lifetime import run_together
+from forewarn.core.link import Link
+from forewarn.core.messages import Declared, Head
+from forewarn.core.metrics import Samples
+from forewarn.core.version import SharedVersion
+
+_POLL_SECONDS = 1.0
+_RETRY_SECONDS = 30
+# With slots shorter than this, loading torch for each would be most of the work.
+_KEEP_TRAINER_SECONDS = 300
+
+log = structlog.get_logger()
+
+
+class Membership:
+    def __init__(
+        self,
+        state: Path,
+        connection: sqlite3.Connection,
+        floor: PrivacyFloor,
+        clock: Clock,
+        declared: Declared = Declared(),  # noqa: B008
+    ) -> None:
+        add_tables(connection)
+        self.host_days = HostDays(connection)
+        self._state, self._db, self._ledger = state, connection, Ledger(connection)
+        self._floor, self._clock, self._declared = floor, clock, declared
+        self._enrolment = self._joined()
+        self._session: tuple[Contributor, Link] | None = None
+        self._fault: str | None = None
+
+    def record(self, alerts: Sequence[Alert]) -> None:
+        """Keeps what this clock, not the log's, says can still be spent. Needs a transaction."""
+        if self._enrolment is not None:
+            today = self._clock.at(time.time()) // DAY * DAY
+            self.host_days.add(one for one in alerts if today - DAY <= one.time < today + 2 * DAY)
+
+    async def run(self, on_version: Callable[[SharedVersion | None], None]) -> None:
+        """Nothing that goes wrong here stops the agent from predicting."""
+        while True:
+            try:
+                self._enrolment = self._joined()
+                if self._enrolment is None:
+                    await self._retire(before=float("inf"))
+                else:
+                    with suppress(_Left):
+                        await self._take_part(self._enrolment, on_version)
+                    on_version(None)
+                await asyncio.sleep(_POLL_SECONDS)
+            except Exception as error:
+                self._fault = str(error)
+                expected = isinstance(error, (ForewarnError, PeerError, *STORAGE_ERRORS))
+                log.error("cannot take part", error=self._fault, exc_info=not expected)
+                await asyncio.sleep(_RETRY_SECONDS)
+            finally:
+                self._session = None
+
+    def status(self) -> dict[str, object]:
+        if self._enrolment is None:
+            return {"joined": False}
+        days = self._ledger.days()
+        status: dict[str, object] = {
+            "joined": True,
+            "name": self._enrolment.name,
+            "fingerprint": self._enrolment.signer.identity.fingerprint,
+            "connected": False,
+            "obstacle": self._fault,
+            "epsilon": max((day.epsilon for day in days), default=0.0),
+            "key_bits": self._ledger.last_key_bits(),
+            "updates_sent": sum(day.updates_sent for day in days),
+            "updates_waiting": len(self._ledger.outbox()),
+            "bytes_sent": sum(day.bytes_sent for day in days),
+        }
+        if self._session:
+            contributor, link = self._session
+            head = contributor.head and own_body(contributor.head, Head)
+            status |= {
+                "connected": link.fault is None,
+                "obstacle": link.fault or self._fault or contributor.obstacle,
+                "training": contributor.job is not None,
+                "refused": dict(contributor.refused),
+                "audit_head": f"{head.sequence}:{head.hash.hex()}" if head else None,
+            }
+        return status
+
+    def samples(self) -> Samples:
+        contributor, link = self._session or (None, None)
+        issued = contributor and contributor.key_issued
+        return {
+            "budget_epsilon_total": sum(day.epsilon for day in self._ledger.days()),
+            "key_rotation_age": time.time() - issued if issued else None,
+            "forewarn_broker_connected": link and link.fault is None,
+            "forewarn_refused_total": dict(contributor.refused) if contributor else None,
+            "forewarn_updates_waiting": len(self._ledger.outbox()),
+        }
+
+    def _joined(self) -> Enrolment | None:
+        enrolment = load_enrolment(self._state)
+        return enrolment if enrolment and enrolment.certificate and enrolment.keyholder else None
+
+    async def _take_part(
+        self, enrolment: Enrolment, on_version: Callable[[SharedVersion], None]
+    ) -> None:
+        contributor = Contributor(
+            enrolment, self._floor, self._declared, self._db, self._clock, time.time(), on_version
+        )
+        certificates = Certificates(self._state, enrolment)
+        link = Link(contributor, certificates.current, contributor.pace.tick)
+        self._session, self._fault = (contributor, link), None
+        await run_together(
+            link.run(),
+            certificates.run(),
+            self._train(contributor),
+            self._tidy(enrolment, contributor),
+        )
+
+    async def _train(self, contributor: Contributor) -> None:
+        trainer = Trainer(self._state / "agent.db")
+        keep = contributor.pace.slot < _KEEP_TRAINER_SECONDS
+        try:
+            if keep:
+                await trainer.start()
+            while True:
+                await asyncio.sleep(contributor.pace.tick)
+                if contributor.job is None:
+                    continue
+                try:
+                    contributor.finish(await trainer.train(contributor.job), time.time())
+                    self._fault = None
+                except (TrainingFailed, *STORAGE_ERRORS) as error:
+                    contributor.finish(None, time.time())
+                    self._fault = str(error)
+                    log.error("an update was lost", error=self._fault)
+                if not keep:
+                    await trainer.stop()
+        finally:
+            await trainer.stop()
+
+    async def _tidy(self, enrolment: Enrolment, contributor: Contributor) -> None:
+        while (joined := self._joined()) and joined.seed == enrolment.seed:
+            with suppress(*STORAGE_ERRORS):
+                await self._retire(
+                    contributor.schedule.oldest_needed_day(self._clock.at(time.time()))
+                )
+            await asyncio.sleep(_POLL_SECONDS)
+        raise _Left
+
+    async def _retire(self, before: float) -> None:
+        while self.host_days.retire_some(before):
+            await asyncio.sleep(0.005)
+
+
+class _Left(Exception):
+    pass

@@ -1,0 +1,78 @@
+"""A broker for trials and small federations, with nothing else to install."""
+
+import asyncio
+import ssl
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import structlog
+from amqtt.adapters import StreamWriterAdapter
+from amqtt.broker import Broker
+from amqtt.errors import AMQTTError, CodecError, MQTTError, NoDataError
+
+from forewarn.broker.gatekeeper import CheckedReader
+from forewarn.core.broker_files import AUTHORITY, CERTIFICATE, KEY, broker_address
+from forewarn.core.errors import ForewarnError
+from forewarn.core.systemd import keep_alive
+from forewarn.core.tls import Address
+
+_CONNECT_SECONDS = 10
+_CONFIGURATION = {
+    "listeners": {"default": {"type": "external"}},
+    "plugins": {
+        "forewarn.broker.gatekeeper.Admitted": {},
+        "forewarn.broker.gatekeeper.OwnTopics": {},
+    },
+}
+
+log = structlog.get_logger()
+
+
+async def run_broker(folder: Path, listen: Address | None = None) -> None:
+    address = broker_address(folder)
+    address = listen or address
+    # amqtt's own listener lets a client in without a certificate.
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder / AUTHORITY)
+    context.load_cert_chain(folder / CERTIFICATE, folder / KEY)
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.minimum_version = ssl.TLSVersion.TLSv1_3
+    broker = Broker(_CONFIGURATION)
+    await broker.start()
+    try:
+        server = await asyncio.start_server(
+            partial(_serve, broker), address.host, address.port, ssl=context, backlog=1024
+        )
+    except OSError as error:
+        raise ForewarnError(
+            f"cannot listen on {address}: {error.strerror}; stop what uses it, or give --listen"
+        ) from error
+    log.info("broker ready", address=str(address))
+    try:
+        await keep_alive()
+        await asyncio.Event().wait()
+    finally:
+        server.close()
+
+
+async def _serve(
+    broker: Broker, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    subject = dict(pair for part in writer.get_extra_info("peercert")["subject"] for pair in part)
+    name, checked = subject.get("commonName", ""), CheckedReader(reader)
+    try:
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            honest = await checked.claims_only(name)
+        if honest:
+            await broker.external_connected(checked, StreamWriterAdapter(writer), "default")
+        else:
+            log.warning(
+                "connection refused: the client id must be the certificate's name", name=name
+            )
+    except (AMQTTError, CodecError, MQTTError, NoDataError, EOFError, OSError, ValueError) as error:
+        log.warning("connection ended", name=name, error=repr(error))
+    except asyncio.CancelledError:
+        pass  # At shutdown; asyncio would print it as an error.
+    finally:
+        with suppress(OSError):
+            writer.transport.abort()

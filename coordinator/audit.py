@@ -1,0 +1,98 @@
+"""The audit log: each entry is chained to the one before and signed, and members hold its head."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from forewarn.core.envelope import Signer, own_body
+from forewarn.core.errors import ForewarnError, PeerError
+from forewarn.core.messages import Head
+
+SCHEMA = """
+CREATE TABLE audit (
+    sequence INTEGER PRIMARY KEY, time REAL NOT NULL, kind TEXT NOT NULL, details TEXT NOT NULL,
+    head BLOB NOT NULL
+)"""
+_ORIGIN = Head(0, bytes(32), 0)
+
+
+class Entry(msgspec.Struct):
+    sequence: int
+    time: float
+    kind: str
+    details: dict[str, Any]
+
+
+class AuditLog:
+    def __init__(self, db: sqlite3.Connection, signer: Signer) -> None:
+        self._db = db
+        self._signer = signer
+
+    def append(self, now: float, kind: str, **details: Any) -> None:
+        """Call it in the transaction that makes the change."""
+        signed = self.head()
+        last = own_body(signed, Head) if signed else _ORIGIN
+        row = (last.sequence + 1, float(now), kind, msgspec.json.encode(details).decode())
+        version = details["number"] if kind == "version" else last.version
+        head = self._signer.sign(Head(row[0], _chained(last.hash, row), version))
+        self._db.execute("INSERT INTO audit VALUES (?, ?, ?, ?, ?)", (*row, head))
+
+    def head(self) -> bytes:
+        row = self._db.execute("SELECT head FROM audit ORDER BY sequence DESC LIMIT 1").fetchone()
+        return row[0] if row else b""
+
+    def holds(self, head: Head) -> bool:
+        query = "SELECT head FROM audit WHERE sequence = ?"
+        row = self._db.execute(query, (head.sequence,)).fetchone()
+        return row is not None and own_body(row[0], Head).hash == head.hash
+
+    def entries(
+        self, kind: str | None, mentioning: str | None, since: float, last: int
+    ) -> list[Entry]:
+        rows = self._db.execute(
+            "SELECT sequence, time, kind, details FROM audit WHERE kind = ifnull(?, kind) "
+            "AND instr(details, ifnull(?, details)) AND time >= ? ORDER BY sequence DESC LIMIT ?",
+            (kind, mentioning and f'"{mentioning}"', since, last or -1),
+        )
+        return [Entry(*row[:3], msgspec.json.decode(row[3])) for row in rows][::-1]
+
+    def verify(self, held: Iterable[tuple[int, bytes]]) -> int:
+        """Raises at the first edit or gap, or if a head that a member holds is not in the log."""
+        wanted = dict(held)
+        count = 0
+        for count, digest in self._walk():
+            if wanted.pop(count, digest) != digest:
+                raise ForewarnError(
+                    f"the audit log was rewritten at or before entry {count}: "
+                    "a member holds another hash for it"
+                )
+        if wanted or not count:
+            raise ForewarnError(
+                f"the audit log's tail was cut: it ends at entry {count}, "
+                f"and a member holds entry {max(wanted, default=1)}"
+            )
+        return count
+
+    def _walk(self) -> Iterator[tuple[int, bytes]]:
+        digest = _ORIGIN.hash
+        rows = self._db.execute("SELECT * FROM audit ORDER BY sequence")
+        for expected, (*row, signed) in enumerate(rows, 1):
+            if row[0] != expected:
+                raise ForewarnError(f"the audit log has a gap: entry {expected} is missing")
+            digest = _chained(digest, row)
+            try:
+                intact = (
+                    self._signer.verify(signed, Head, self._signer.federation).body.hash == digest
+                )
+            except (PeerError, TypeError):
+                intact = False
+            if not intact:
+                raise ForewarnError(f"entry {expected} of the audit log was edited")
+            yield expected, digest
+
+
+def _chained(before: bytes, row: Iterable[object]) -> bytes:
+    return hashlib.sha256(before + msgspec.msgpack.encode(list(row))).digest()

@@ -1,0 +1,74 @@
+"""The certificate authority. Its certificates open the broker; trust rests on signatures."""
+
+import ipaddress
+from datetime import UTC, datetime
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.serialization import Encoding
+
+from forewarn.core.clock import DAY
+from forewarn.core.identity import Identity
+
+SHORT_LIFE = 7 * DAY
+LONG_LIFE = 20 * 365 * DAY
+_CLOCK_SLACK = DAY
+
+
+class Authority:
+    def __init__(self, identity: Identity) -> None:
+        self._identity = identity
+        self._name = _named(f"Forewarn {identity.fingerprint}")
+
+    def own_certificate(self, now: float) -> bytes:
+        usage = x509.KeyUsage(*[False] * 5, True, True, False, False)  # signs certificates and CRLs
+        builder = (
+            self._builder(self._name, self._identity.public, now, LONG_LIFE)
+            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+            .add_extension(usage, critical=True)
+            .add_extension(
+                x509.SubjectKeyIdentifier.from_public_key(self._identity.key.public_key()), False
+            )
+        )
+        return self._signed(builder)
+
+    def for_client(self, name: str, public_key: bytes, now: float, life: float) -> bytes:
+        builder = self._builder(_named(name), public_key, now, life)
+        return self._signed(self._issued(builder, x509.ExtendedKeyUsageOID.CLIENT_AUTH))
+
+    def for_broker(self, host: str, public_key: bytes, now: float) -> bytes:
+        try:
+            name: x509.GeneralName = x509.IPAddress(ipaddress.ip_address(host))
+        except ValueError:
+            name = x509.DNSName(host)
+        builder = self._builder(_named("broker"), public_key, now, LONG_LIFE).add_extension(
+            x509.SubjectAlternativeName([name]), critical=False
+        )
+        return self._signed(self._issued(builder, x509.ExtendedKeyUsageOID.SERVER_AUTH))
+
+    def _builder(
+        self, subject: x509.Name, public_key: bytes, now: float, life: float
+    ) -> x509.CertificateBuilder:
+        return x509.CertificateBuilder(
+            issuer_name=self._name,
+            subject_name=subject,
+            public_key=Ed25519PublicKey.from_public_bytes(public_key),
+            serial_number=x509.random_serial_number(),
+            not_valid_before=datetime.fromtimestamp(now - _CLOCK_SLACK, UTC),
+            not_valid_after=datetime.fromtimestamp(now + life, UTC),
+        )
+
+    def _issued(
+        self, builder: x509.CertificateBuilder, purpose: x509.ObjectIdentifier
+    ) -> x509.CertificateBuilder:
+        issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._identity.key.public_key())
+        return builder.add_extension(x509.ExtendedKeyUsage([purpose]), False).add_extension(
+            issuer, False
+        )
+
+    def _signed(self, builder: x509.CertificateBuilder) -> bytes:
+        return builder.sign(self._identity.key, None).public_bytes(Encoding.DER)
+
+
+def _named(name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])

@@ -1,0 +1,82 @@
+"""The coordinator's secrets and the federation's charter, made once."""
+
+import secrets
+from pathlib import Path
+
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from forewarn.coordinator.authority import SHORT_LIFE, Authority
+from forewarn.core.broker_files import write_broker_files
+from forewarn.core.charter import Charter
+from forewarn.core.envelope import Signer
+from forewarn.core.errors import ForewarnError
+from forewarn.core.files import load_record, save_record
+from forewarn.core.identity import Identity
+from forewarn.core.party import COORDINATOR
+from forewarn.core.policy import Policy
+from forewarn.core.tls import Address, Credentials
+
+FORMAT = 1
+BROKER_FOLDER = "broker"
+_FILE_NAME = "founding"
+
+
+class Founding(msgspec.Struct, frozen=True):
+    charter: Charter
+    identity_seed: bytes
+    authority_seed: bytes
+    seal_seed: bytes
+
+    def __repr__(self) -> str:
+        return f"Founding({self.charter.federation})"
+
+    @classmethod
+    def new(cls, broker: Address, policy: Policy, now: float) -> "Founding":
+        identity, authority, seal = Identity(), Identity(), X25519PrivateKey.generate()
+        charter = Charter(
+            federation=identity.fingerprint,
+            broker=broker,
+            authority=Authority(authority).own_certificate(now),
+            seal_key=seal.public_key().public_bytes_raw(),
+            salt=secrets.token_bytes(16),
+            policy=policy,
+        )
+        return cls(charter, identity.seed, authority.seed, seal.private_bytes_raw())
+
+    @classmethod
+    def load(cls, state: Path) -> "Founding":
+        try:
+            return load_record(state / _FILE_NAME, cls, FORMAT)
+        except FileNotFoundError:
+            raise ForewarnError(
+                f"{state} holds no federation; run `forewarn coordinator init`, or give its --state"
+            ) from None
+
+    def save(self, state: Path, now: float) -> None:
+        if (state / _FILE_NAME).exists():
+            raise ForewarnError(f"{state} already holds a federation; give another --state")
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        broker, address = Identity(), self.charter.broker
+        certificate = self.authority.for_broker(address.host, broker.public, now)
+        write_broker_files(
+            state / BROKER_FOLDER, Credentials(address, self.charter.authority, certificate, broker)
+        )
+        save_record(state / _FILE_NAME, self, FORMAT)
+
+    @property
+    def signer(self) -> Signer:
+        return Signer(Identity(self.identity_seed), self.charter.federation)
+
+    @property
+    def authority(self) -> Authority:
+        return Authority(Identity(self.authority_seed))
+
+    @property
+    def seal(self) -> X25519PrivateKey:
+        return X25519PrivateKey.from_private_bytes(self.seal_seed)
+
+    def credentials(self, now: float) -> Credentials:
+        identity = Identity(self.identity_seed)
+        certificate = self.authority.for_client(COORDINATOR, identity.public, now, SHORT_LIFE)
+        return Credentials(self.charter.broker, self.charter.authority, certificate, identity)

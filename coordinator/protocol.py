@@ -1,0 +1,200 @@
+"""The coordinator as a party: who may say what, and which part answers."""
+
+from collections import Counter
+from collections.abc import Set
+from typing import Any
+
+import msgspec
+import structlog
+
+from forewarn.coordinator.aggregator import Aggregator
+from forewarn.coordinator.key_ring import KeyRing
+from forewarn.coordinator.roster import Member, standing_detail
+from forewarn.coordinator.scheduler import Scheduler
+from forewarn.coordinator.store import Store
+from forewarn.core import messages as m
+from forewarn.core.clock import WALL_CLOCK, Clock
+from forewarn.core.database import transaction
+from forewarn.core.envelope import Verified
+from forewarn.core.errors import PeerError
+from forewarn.core.pace import Pace
+from forewarn.core.party import Letter, guest_name
+
+CAPACITY = 4096
+"""Updates that may wait or be in the making at once."""
+_REMEMBERED_DAYS = 7
+_ROUTINE_REFUSALS = ("no_task", "busy")
+
+FromMember = m.Heartbeat | m.PullTask | m.Update | m.Leave
+FromKeyHolder = m.KeysChanged | m.Keys | m.Opened | m.Refusal
+
+log = structlog.get_logger()
+
+
+class Coordinator:
+    def __init__(self, store: Store, clock: Clock = WALL_CLOCK, capacity: int = CAPACITY) -> None:
+        self.refused: Counter[str] = Counter()
+        self.pace = Pace.of(store.policy.slots, clock)
+        self.ring = KeyRing(store.signer)
+        self.aggregator = Aggregator(store, self.ring, self.pace)
+        self.scheduler = Scheduler(store, self.ring, self.aggregator, self.pace, capacity)
+        self._store = store
+        self._peers: frozenset[str] = frozenset()
+        self._roster_changes = -1
+        self._seen: dict[str, float] = {}
+        self._version_sent: dict[str, tuple[int, float]] = {}
+        self._tidied = 0.0
+
+    def peers(self) -> Set[str]:
+        return self._peers
+
+    def connected(self, now: float) -> list[Letter]:
+        self._follow_roster(now)
+        self.aggregator.ask_again()
+        return self._to_keyholder(now, ask_at_once=True)
+
+    def tick(self, now: float) -> list[Letter]:
+        self._follow_roster(now)
+        self.scheduler.leases.expire(now)
+        if abs(now - self._tidied) >= self.pace.retry:
+            with transaction(self._store.db):
+                self._store.roster.note_seen(self._seen)
+                self._store.updates.forget_before(now - _REMEMBERED_DAYS * self.pace.day)
+            self._seen, self._tidied = {}, now
+        return self._to_keyholder(now)
+
+    def receive(self, sender: str, payload: bytes, now: float) -> list[Letter]:
+        message: Verified[m.Join | FromMember | FromKeyHolder]
+        message = self._store.signer.verify(payload, m.Join | FromMember | FromKeyHolder, None)
+        body = message.body
+        if isinstance(body, FromKeyHolder):
+            if message.signer != self._store.roster.keyholder():
+                raise PeerError("wrong_signer", "only the key holder may send that")
+            self._seen[message.signer] = now
+            return self._from_keyholder(body, message.signer, now)
+        if not isinstance(body, m.Join) and sender not in (
+            message.signer,
+            guest_name(message.signer),
+        ):
+            raise PeerError("wrong_signer", "a message came on another member's topic")
+        try:
+            return self._answer(sender, message, payload, now)
+        except PeerError as error:
+            if error.cause not in _ROUTINE_REFUSALS:
+                self.refused[error.cause] += 1
+            about = message.digest if isinstance(body, m.Update) else body.nonce
+            return [self._letter(sender, "refusal", m.Refusal(about, error.cause, str(error)))]
+
+    def _answer(
+        self, sender: str, message: Verified[Any], payload: bytes, now: float
+    ) -> list[Letter]:
+        store, body = self._store, message.body
+        if isinstance(body, m.Join):
+            welcome = store.roster.admit(message, now)
+            self._follow_roster(now)
+            return [self._letter(sender, "welcome", welcome)]
+        member = self._active_member(message.signer)
+        self._seen[member.fingerprint] = now
+        if isinstance(body, m.Leave):
+            store.remove(member, revoked=False, now=now)
+            return [self._letter(sender, "refusal", m.Refusal(body.nonce, "left", "goodbye"))]
+        if sender != member.fingerprint:
+            raise PeerError("guest", "a guest may only join, renew or leave")
+        if isinstance(body, m.Update):
+            if not store.updates.knows(message.digest):
+                self.scheduler.check_room(sender)
+                self.aggregator.accept(message, payload, now)
+                self.scheduler.leases.release(sender)
+            return [self._letter(sender, "receipt", m.Receipt(message.digest, store.audit.head()))]
+        if isinstance(body, m.PullTask):
+            answer = self._letter(sender, "task", self.scheduler.assign(sender, body, now))
+        else:
+            self._check_head(member, body.head, now)
+            standing = m.Standing(
+                body.nonce, store.audit.head(), self.scheduler.obstacle(sender, now)
+            )
+            answer = self._letter(sender, "standing", standing)
+        return [*self._newer_version(sender, body.version, now), answer]
+
+    def _active_member(self, fingerprint: str) -> Member:
+        member = self._store.roster.find(fingerprint)
+        if member is None or member.role != "member":
+            raise PeerError("not_member", "the coordinator knows no such member")
+        if member.standing != "active":
+            raise PeerError(member.standing, standing_detail(member))
+        return member
+
+    def _newer_version(self, member: str, held: int | None, now: float) -> list[Letter]:
+        current = self._store.versions.current
+        number, sent = self._version_sent.get(member, (None, 0.0))
+        # A small heartbeat draws a large answer, so one version is not sent twice in a row.
+        if (held is not None and held >= current) or (
+            number == current and abs(now - sent) < self.pace.retry / 2
+        ):
+            return []
+        self._version_sent[member] = (current, now)
+        return [Letter(member, "version", self._store.versions.signed(current))]
+
+    def _check_head(self, member: Member, signed: bytes | None, now: float) -> None:
+        """A head that we signed and no longer hold means a restore, or a log that was rewritten."""
+        if signed is None:
+            return
+        store = self._store
+        head = store.signer.verify(signed, m.Head, store.signer.federation).body
+        if store.audit.holds(head):
+            return
+        with transaction(store.db):
+            mismatches = store.facts.get("mismatches", {})
+            if head.hash not in mismatches:
+                store.facts.set("mismatches", {**mismatches, head.hash: head.sequence})
+                store.audit.append(
+                    now,
+                    "mismatch",
+                    member=member.fingerprint,
+                    sequence=head.sequence,
+                    hash=head.hash.hex(),
+                )
+                log.error("a member holds an audit entry that the log lacks", member=member.name)
+            if head.version > (current := store.versions.current):
+                store.versions.republish(current, head.version, "restore", now)
+
+    def _from_keyholder(self, body: FromKeyHolder, keyholder: str, now: float) -> list[Letter]:
+        if isinstance(body, m.KeysChanged):
+            self.aggregator.ask_again()
+        elif isinstance(body, m.Keys):
+            self.ring.take(body, keyholder, now)
+            self._note_rotation(now)
+        else:
+            self.aggregator.settle(body, now)
+        return self._to_keyholder(now, ask_at_once=isinstance(body, m.KeysChanged))
+
+    def _note_rotation(self, now: float) -> None:
+        store, newest = self._store, self.ring.newest
+        if newest and newest.key.epoch != store.facts.get("epoch"):
+            with transaction(store.db):
+                store.facts.set("epoch", newest.key.epoch)
+                bits = newest.public.n.bit_length()
+                store.audit.append(now, "rotation", epoch=newest.key.epoch.hex(), key_bits=bits)
+
+    def _to_keyholder(self, now: float, ask_at_once: bool = False) -> list[Letter]:
+        keyholder = self._store.roster.keyholder()
+        if keyholder is None:
+            return []
+        letters = []
+        if question := self.ring.question(now, ask_at_once):
+            letters.append(self._letter(keyholder, "keys", question))
+        if not ask_at_once and (request := self.aggregator.request(now)):
+            letters.append(Letter(keyholder, "open", request))
+        return letters
+
+    def _follow_roster(self, now: float) -> None:
+        """Those who are gone are still heard, so that they can be told."""
+        roster = self._store.roster
+        if self._roster_changes != (changes := roster.changes):
+            names = [member.fingerprint for member in roster.everyone()]
+            self._peers = frozenset([*names, *map(guest_name, names), *roster.guests(now)])
+            self.aggregator.members = len(roster.active_members())
+            self._roster_changes = changes
+
+    def _letter(self, to: str, kind: str, body: msgspec.Struct) -> Letter:
+        return Letter(to, kind, self._store.signer.sign(body))

@@ -1,0 +1,99 @@
+"""Hands out tasks: under which key and gate, and with how many local steps."""
+
+import math
+from collections import defaultdict
+
+from forewarn.coordinator.aggregator import Aggregator
+from forewarn.coordinator.buffer import Cohort, alpha
+from forewarn.coordinator.key_ring import KeyRing
+from forewarn.coordinator.learning import rate_per_host_day
+from forewarn.coordinator.leases import Leases
+from forewarn.coordinator.store import Store
+from forewarn.core.errors import PeerError
+from forewarn.core.layout import Layout
+from forewarn.core.messages import Declared, PullTask, Task
+from forewarn.core.pace import Pace
+
+BASE_STEPS = 1
+MOST_STEPS = 8
+_STEPS_LOST_PER_SECOND = 2.0
+_MOST_WAITING_PER_MEMBER = 2
+
+
+def local_steps(declared: Declared) -> int:
+    """More for a strong machine, fewer for a distant one."""
+    steps = BASE_STEPS * declared.compute / (1 + _STEPS_LOST_PER_SECOND * declared.delay_ms / 1000)
+    return min(max(math.floor(steps), 1), MOST_STEPS)
+
+
+class Scheduler:
+    def __init__(
+        self, store: Store, ring: KeyRing, aggregator: Aggregator, pace: Pace, capacity: int
+    ) -> None:
+        self.leases = Leases(2 * pace.lead, 3 * pace.retry)
+        self._store = store
+        self._ring = ring
+        self._aggregator = aggregator
+        self._pace = pace
+        self._capacity = capacity
+
+    def obstacle(self, member: str, now: float) -> str | None:
+        """No task is given that would waste its member's budget."""
+        if self._store.paused:
+            return "the coordinator's operator has paused the federation"
+        newest = self._ring.newest
+        if newest is None or not self._ring.is_heard(now):
+            return "the key holder does not answer"
+        if member not in self._ring.approved:
+            return f"not approved yet; the key holder's operator runs `forewarn keyholder approve {member}`"
+        if self._store.updates.open_count(member) >= _MOST_WAITING_PER_MEMBER:
+            return f"earlier updates still wait for a sum, which takes {newest.key.least_members} members"
+        return None
+
+    def assign(self, member: str, request: PullTask, now: float) -> Task:
+        if obstacle := self.obstacle(member, now):
+            raise PeerError("no_task", obstacle)
+        if not self.leases.may_have(member, request.declared.sensitivity, self._room(), now):
+            raise PeerError("busy", "the coordinator's buffer is full")
+        cohort = self._cohort(member, request.declared, now)
+        _, gate = self._store.versions.gate(cohort.gate)
+        steps, rate = local_steps(request.declared), 0.0
+        if steps > 1:
+            progress = self._store.versions.progress(self._store.versions.current)
+            noise = Layout(self._store.policy, gate).gradient_noise * math.sqrt(steps)
+            rate = rate_per_host_day(progress, noise)
+        self.leases.grant(member, cohort, now)
+        return Task(request.nonce, self._ring.keys[cohort.epoch].signed, gate, steps, rate)
+
+    def check_room(self, member: str) -> None:
+        """An update that outlived its lease is still taken, if nobody needs the room."""
+        if member not in self.leases.held and self._room() <= len(self.leases.held):
+            raise PeerError("busy", "the coordinator's buffer is full")
+
+    def _room(self) -> int:
+        return self._capacity - self._store.updates.open_count()
+
+    def _cohort(self, member: str, declared: Declared, now: float) -> Cohort:
+        """An older key or gate is still given out while updates under it lack partners for a sum."""
+        newest = self._ring.newest
+        assert newest is not None
+        current = Cohort(newest.key.epoch, self._store.versions.gate()[0])
+        members: dict[Cohort, set[str]] = defaultdict(set)
+        for update, weight in self._aggregator.unclaimed(besides=current):
+            if 2 * weight >= alpha(declared.delay_ms):
+                members[update.cohort].add(update.member)
+        for cohort, present in members.items():
+            present.update(
+                other
+                for other, lease in self.leases.held.items()
+                if lease.cohort == cohort and other != member
+            )
+            live = self._ring.keys.get(cohort.epoch)
+            if (
+                live
+                and live.key.expiry > now + 2 * self._pace.lead
+                and member not in present
+                and len(present) < live.key.least_members
+            ):
+                return cohort
+        return current

@@ -1,0 +1,57 @@
+"""What the operator is told of the federation."""
+
+from pathlib import Path
+
+import msgspec
+
+from forewarn.coordinator.store import Store
+from forewarn.core.files import is_owned
+from forewarn.core.policy import Policy
+
+
+class Activity(msgspec.Struct):
+    """What only the daemon knows, as it last reported."""
+
+    broker_fault: str | None = None
+    keyholder_heard: bool = False
+    key_bits: int | None = None
+    key_issued: float | None = None
+    min_members: int | None = None
+    unapproved: list[str] = []
+    leases: int = 0
+    refused: dict[str, int] = {}
+
+
+class Status(Activity, kw_only=True):
+    running: bool
+    paused: bool
+    federation: str
+    broker: str
+    keyholder: str | None
+    members: int
+    version: int
+    version_time: float
+    updates_waiting: int
+    audit_mismatches: int
+    parameters: int
+    policy: Policy
+
+
+def status_of(store: Store, state: Path) -> Status:
+    running = is_owned(state)
+    (latest,) = store.versions.records(last=1)
+    return Status(
+        **(store.facts.get("activity", {}) if running else {}),
+        running=running,
+        paused=store.paused,
+        federation=store.signer.federation,
+        broker=str(store.founding.charter.broker),
+        keyholder=store.roster.keyholder(),
+        members=len(store.roster.active_members()),
+        version=latest.number,
+        version_time=latest.time,
+        updates_waiting=store.updates.open_count(),
+        audit_mismatches=len(store.facts.get("mismatches", {})),
+        parameters=store.policy.model.parameters,
+        policy=store.policy,
+    )

@@ -1,0 +1,76 @@
+"""coordinator.db, which the daemon and the operator's commands share."""
+
+from pathlib import Path
+
+import numpy as np
+
+from forewarn.coordinator import audit, roster, updates, versions
+from forewarn.coordinator.founding import Founding
+from forewarn.coordinator.learning import first_version
+from forewarn.core.database import FACTS_TABLE, Facts, open_database, transaction
+from forewarn.core.errors import ForewarnError
+
+FORMAT = 1
+_FILE_NAME = "coordinator.db"
+_SCHEMA = ";".join([FACTS_TABLE, audit.SCHEMA, roster.SCHEMA, updates.SCHEMA, versions.SCHEMA])
+
+
+class Store:
+    def __init__(self, founding: Founding, state: Path | None) -> None:
+        """With no `state` it lives in memory."""
+        self.founding = founding
+        self.policy = founding.charter.policy
+        self.signer = founding.signer
+        self.db = open_database(state and state / _FILE_NAME, _SCHEMA, FORMAT)
+        self.facts = Facts(self.db)
+        self.audit = audit.AuditLog(self.db, self.signer)
+        self.roster = roster.Roster(self.db, founding, self.audit)
+        self.updates = updates.Updates(self.db, self.policy, self.audit)
+        self.versions = versions.Versions(self.db, self.policy, self.signer, self.audit)
+
+    @classmethod
+    def found(cls, founding: Founding, state: Path | None, now: float) -> "Store":
+        if state is not None:
+            founding.save(state, now)
+        store = cls(founding, state)
+        with transaction(store.db):
+            store.audit.append(
+                now, "founding", federation=store.signer.federation, policy=store.policy
+            )
+            version, progress = first_version(store.policy, np.random.default_rng())
+            store.versions.publish(version, progress, None, "random weights", now)
+        return store
+
+    @classmethod
+    def load(cls, state: Path) -> "Store":
+        founding = Founding.load(state)
+        if not (state / _FILE_NAME).exists():
+            raise ForewarnError(f"{state / _FILE_NAME} is missing; restore it from a backup")
+        return cls(founding, state)
+
+    def close(self) -> None:
+        self.db.close()
+
+    @property
+    def paused(self) -> bool:
+        return bool(self.facts.get("paused", False))
+
+    def set_paused(self, paused: bool, now: float) -> None:
+        with transaction(self.db):
+            if paused != self.paused:
+                self.facts.set("paused", paused)
+                self.audit.append(now, "pause" if paused else "resume")
+
+    def remove(self, member: roster.Member, revoked: bool, now: float) -> None:
+        """A revoked member's waiting updates go with it."""
+        with transaction(self.db):
+            self.roster.remove(member, "revoked" if revoked else "left", now)
+            if revoked:
+                own = [one for one in self.updates.waiting() if one.member == member.fingerprint]
+                self.updates.expire(own, "revoked", now)
+
+    def roll_back(self, number: int, now: float) -> int:
+        """Waiting updates were made from what is being undone, so they expire."""
+        with transaction(self.db):
+            self.updates.expire(self.updates.waiting(), "rollback", now)
+            return self.versions.republish(number, 0, "rollback", now)

@@ -1,0 +1,28 @@
+"""The folder that the coordinator's operator hands to the broker's."""
+
+from pathlib import Path
+
+from forewarn.core.errors import ForewarnError
+from forewarn.core.files import load_record, save_record, write_private
+from forewarn.core.tls import Address, Credentials, to_pem
+
+FORMAT = 1
+AUTHORITY, CERTIFICATE, KEY = "authority.pem", "certificate.pem", "key.pem"
+_ADDRESS = "address"
+
+
+def write_broker_files(folder: Path, broker: Credentials) -> None:
+    save_record(folder / _ADDRESS, broker.broker, FORMAT)
+    write_private(folder / AUTHORITY, to_pem(broker.authority))
+    write_private(folder / CERTIFICATE, to_pem(broker.certificate))
+    write_private(folder / KEY, broker.identity.pem())
+
+
+def broker_address(folder: Path) -> Address:
+    try:
+        return load_record(folder / _ADDRESS, Address, FORMAT)
+    except FileNotFoundError:
+        raise ForewarnError(
+            f"{folder} holds no broker files; give as --state the folder `broker` that "
+            "`forewarn coordinator init` made, or a copy of it"
+        ) from None

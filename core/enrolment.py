@@ -1,0 +1,51 @@
+"""A member's or key holder's identity and certificates, as kept in its state directory."""
+
+from pathlib import Path
+
+import msgspec
+
+from forewarn.core.charter import Charter
+from forewarn.core.envelope import Signer
+from forewarn.core.files import load_record, save_record
+from forewarn.core.identity import Identity
+from forewarn.core.tls import Credentials, validity
+
+FORMAT = 1
+FILE_NAME = "enrolment"
+
+
+class Enrolment(msgspec.Struct, frozen=True):
+    seed: bytes
+    charter: Charter
+    keyholder: str | None
+    """The fingerprint that a member pins; None at the key holder."""
+    joined: float
+    name: str = ""
+    certificate: bytes = b""
+    """Empty until the coordinator has answered."""
+    guest_certificate: bytes = b""
+
+    def __repr__(self) -> str:
+        return f"Enrolment({self.name!r})"
+
+    @property
+    def signer(self) -> Signer:
+        return Signer(Identity(self.seed), self.charter.federation)
+
+    def credentials(self, certificate: bytes | None = None) -> Credentials:
+        chosen = certificate or self.certificate
+        return Credentials(self.charter.broker, self.charter.authority, chosen, Identity(self.seed))
+
+    def renewal_due(self, now: float) -> bool:
+        start, end = validity(self.certificate)
+        return not start <= now < (start + end) / 2
+
+    def save(self, state: Path) -> None:
+        save_record(state / FILE_NAME, self, FORMAT)
+
+
+def load_enrolment(state: Path) -> Enrolment | None:
+    try:
+        return load_record(state / FILE_NAME, Enrolment, FORMAT)
+    except FileNotFoundError:
+        return None

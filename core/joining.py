@@ -1,0 +1,152 @@
+"""Joins a federation, renews a certificate, or leaves: each is one question to the coordinator."""
+
+import asyncio
+import secrets
+import time
+from collections import Counter
+from collections.abc import Set
+from pathlib import Path
+
+import aiomqtt
+import structlog
+from msgspec.structs import replace
+
+from forewarn.core.charter import Invitation
+from forewarn.core.enrolment import Enrolment, load_enrolment
+from forewarn.core.envelope import Signer
+from forewarn.core.errors import ForewarnError, PeerError
+from forewarn.core.identity import Identity
+from forewarn.core.link import Link
+from forewarn.core.messages import Join, Leave, Refusal, Vouch, Welcome
+from forewarn.core.party import COORDINATOR, Letter
+from forewarn.core.tls import Credentials, validity
+
+_PATIENCE_SECONDS = 30
+_RENEWAL_CHECK_SECONDS = 60
+_PEERS = frozenset([COORDINATOR])
+
+log = structlog.get_logger()
+
+
+class Question:
+    """A party that repeats one request until the coordinator answers it."""
+
+    def __init__(self, signer: Signer, request: Join | Leave) -> None:
+        self.refused: Counter[str] = Counter()
+        self.answer: Welcome | Refusal | None = None
+        self._signer = signer
+        self._request = request
+
+    def peers(self) -> Set[str]:
+        return _PEERS
+
+    def connected(self, now: float) -> list[Letter]:
+        return []
+
+    def tick(self, now: float) -> list[Letter]:
+        kind = "join" if isinstance(self._request, Join) else "leave"
+        return [Letter(COORDINATOR, kind, self._signer.sign(self._request))]
+
+    def receive(self, sender: str, payload: bytes, now: float) -> list[Letter]:
+        answer: Welcome | Refusal
+        answer = self._signer.verify(payload, Welcome | Refusal, self._signer.federation).body
+        if (answer.nonce if isinstance(answer, Welcome) else answer.about) != self._request.nonce:
+            raise PeerError("replayed", "an answer to another request")
+        self.answer = answer
+        return []
+
+
+def join_request(invitation: Invitation, applicant: Enrolment) -> Join:
+    voucher = Signer(Identity(invitation.seed), invitation.charter.federation)
+    vouch = voucher.sign(Vouch(applicant.signer.identity.fingerprint))
+    return Join(secrets.token_bytes(16), vouch, applicant.keyholder)
+
+
+def welcomed(enrolment: Enrolment, answer: Welcome | Refusal) -> Enrolment:
+    if isinstance(answer, Refusal):
+        raise ForewarnError(f"the coordinator refuses: {answer.detail}")
+    try:
+        validity(answer.certificate), validity(answer.guest_certificate)
+    except ValueError:
+        raise ForewarnError("the coordinator sent a malformed certificate") from None
+    return replace(
+        enrolment,
+        name=answer.name,
+        certificate=answer.certificate,
+        guest_certificate=answer.guest_certificate,
+    )
+
+
+async def join(state: Path, invitation: Invitation, keyholder: str | None) -> Enrolment:
+    """The identity is saved first, so that a join that breaks off can be repeated."""
+    charter, now = invitation.charter, time.time()
+    before = load_enrolment(state)
+    if before and before.certificate:
+        raise ForewarnError(f"{state} has already joined as {before.name}; give another --state")
+    if now > invitation.expiry:
+        raise ForewarnError("the token has expired; ask the coordinator's operator for a new one")
+    applicant = Enrolment(before.seed if before else Identity().seed, charter, keyholder, now)
+    applicant.save(state)
+    guest = Credentials(
+        charter.broker, charter.authority, invitation.certificate, Identity(invitation.seed)
+    )
+    answer = await _ask(applicant.signer, guest, join_request(invitation, applicant))
+    enrolment = welcomed(applicant, answer)
+    enrolment.save(state)
+    return enrolment
+
+
+async def say_goodbye(enrolment: Enrolment) -> None:
+    guest = enrolment.credentials(enrolment.guest_certificate)
+    await _ask(enrolment.signer, guest, Leave(secrets.token_bytes(16)))
+
+
+class Certificates:
+    """Keeps a short-lived certificate fresh. Renewal needs only the guest's, which lasts."""
+
+    def __init__(self, state: Path, enrolment: Enrolment) -> None:
+        self._state = state
+        self._enrolment = enrolment
+
+    def current(self) -> Credentials:
+        return self._enrolment.credentials()
+
+    async def run(self) -> None:
+        while True:
+            if self._enrolment.renewal_due(time.time()):
+                try:
+                    await self._renew()
+                except (ForewarnError, OSError) as error:
+                    log.warning("cannot renew the certificate", error=str(error))
+            await asyncio.sleep(_RENEWAL_CHECK_SECONDS)
+
+    async def _renew(self) -> None:
+        old = self._enrolment
+        request = Join(secrets.token_bytes(16), keyholder=old.keyholder)
+        answer = await _ask(old.signer, old.credentials(old.guest_certificate), request)
+        self._enrolment = welcomed(old, answer)
+        # The operator may have left meanwhile, and saving would undo that.
+        if load_enrolment(self._state) == old:
+            self._enrolment.save(self._state)
+        log.info("certificate renewed")
+
+
+async def _ask(signer: Signer, guest: Credentials, request: Join | Leave) -> Welcome | Refusal:
+    question = Question(signer, request)
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    try:
+        await Link(question, lambda: guest, tick_seconds=0.5).run_once(
+            until=lambda: question.answer is not None or time.monotonic() > deadline
+        )
+    except aiomqtt.MqttError as error:
+        if question.answer is None:
+            raise ForewarnError(
+                f"cannot reach the broker at {guest.broker}: {error}; "
+                "check that it runs, that its port is open, and this machine's clock"
+            ) from None
+    if question.answer is None:
+        raise ForewarnError(
+            f"the broker at {guest.broker} answers, but the coordinator does not; "
+            "ask its operator whether `forewarn coordinator run` is running"
+        )
+    return question.answer

@@ -1,0 +1,183 @@
+"""Carries a party's letters over MQTT. Any of them may be lost: the parties ask again."""
+
+import asyncio
+import random
+import socket
+import time
+from collections.abc import Callable, Iterable, Set
+from itertools import islice
+
+import aiomqtt
+import structlog
+
+from forewarn.core.admission import Admission
+from forewarn.core.chunks import MAX_MESSAGE_BYTES, Assembler, split
+from forewarn.core.database import STORAGE_ERRORS
+from forewarn.core.errors import PeerError
+from forewarn.core.party import Letter, Party
+from forewarn.core.tls import Credentials
+from forewarn.core.topics import sender_of, topic
+
+_QUEUED_PACKETS = 4096
+_FILTERS_PER_PACKET = 500
+_CONNECT_SECONDS = 10
+_SEND_SECONDS = 120
+_LONGEST_PAUSE_TICKS = 30
+
+log = structlog.get_logger()
+
+
+class Link:
+    def __init__(
+        self,
+        party: Party,
+        credentials: Callable[[], Credentials],
+        tick_seconds: float = 1.0,
+        limit: int = MAX_MESSAGE_BYTES,
+        paced: bool = True,
+    ) -> None:
+        """`limit` caps a message's size. Unless `paced`, its peers may send at any rate."""
+        self.fault: str | None = "not connected yet"
+        self._party = party
+        self._credentials = credentials
+        self._tick_seconds = tick_seconds
+        self._assembler = Assembler(limit)
+        self._admission = Admission() if paced else None
+        self._heard: tuple[Set[str], Set[str]] = (frozenset(), frozenset())
+        self._subscribed: set[str] = set()
+
+    async def run(self) -> None:
+        """Reconnects until cancelled."""
+        pause = 0.0
+        while True:
+            try:
+                await self.run_once()
+            except (aiomqtt.MqttError, *STORAGE_ERRORS) as error:
+                pause = 0 if self.fault is None else pause
+                if self.fault != (fault := str(error)):
+                    log.warning("no connection to the broker", error=fault)
+                self.fault = fault
+            _check_cancelled()
+            pause = min(2 * pause or self._tick_seconds, _LONGEST_PAUSE_TICKS * self._tick_seconds)
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            self._ask(self._party.tick)
+
+    async def run_once(self, until: Callable[[], bool] = lambda: False) -> None:
+        credentials = self._credentials()
+        name = credentials.name
+        self._heard, self._subscribed = (frozenset(), frozenset()), set()
+        async with aiomqtt.Client(
+            credentials.broker.host,
+            credentials.broker.port,
+            identifier=name,
+            tls_context=credentials.context(),
+            timeout=_CONNECT_SECONDS,
+            queue_type=self._inbox(),
+            max_queued_incoming_messages=_QUEUED_PACKETS,
+            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+        ) as client:
+            await self._send(client, name, self._ask(self._party.connected))
+            self.fault = None
+            log.info("connected", broker=str(credentials.broker), name=name)
+            arrival = asyncio.ensure_future(anext(client.messages))
+            try:
+                next_tick = 0.0
+                while not until():
+                    _check_cancelled()
+                    if time.monotonic() >= next_tick:
+                        await self._send(client, name, self._ask(self._party.tick))
+                        next_tick = time.monotonic() + self._tick_seconds
+                    await asyncio.wait([arrival], timeout=next_tick - time.monotonic())
+                    if arrival.done():
+                        await self._send(client, name, self._take(arrival.result()))
+                        arrival = asyncio.ensure_future(anext(client.messages))
+            finally:
+                if not arrival.cancel():
+                    arrival.exception()
+
+    def _inbox(self) -> type[asyncio.Queue[aiomqtt.Message]]:
+        """A flood is dropped before it takes a place in the queue."""
+        admitted = self._admitted
+
+        class Inbox(asyncio.Queue[aiomqtt.Message]):
+            def put_nowait(self, item: aiomqtt.Message) -> None:
+                if admitted(item):
+                    super().put_nowait(item)
+
+        return Inbox
+
+    def _admitted(self, message: aiomqtt.Message) -> bool:
+        sender = sender_of(message.topic.value)
+        if sender not in self._heard[0]:
+            self._refuse(sender[:64], PeerError("unknown_sender", "nobody listens to that topic"))
+        elif self._admission and not self._admission.admit(
+            sender, len(message.payload), time.monotonic()
+        ):
+            self._refuse(sender, PeerError("flood", "it sends too much, and is muted for a minute"))
+        else:
+            return True
+        return False
+
+    def _take(self, message: aiomqtt.Message) -> list[Letter]:
+        sender = sender_of(message.topic.value)
+
+        def receive(now: float) -> list[Letter]:
+            payload = self._assembler.add(sender, message.payload)
+            return [] if payload is None else self._party.receive(sender, payload, now)
+
+        return self._ask(receive, sender)
+
+    def _ask(self, step: Callable[[float], list[Letter]], sender: str = "") -> list[Letter]:
+        try:
+            return step(time.time())
+        except PeerError as error:
+            self._refuse(sender, error)
+        except STORAGE_ERRORS as error:
+            self._refuse(sender, PeerError("storage", f"cannot store it: {error}"))
+        except Exception as error:
+            # A peer that finds a bug must not be able to stop the service with it.
+            self._refuse(sender, PeerError("fault", repr(error)), exc_info=True)
+        return []
+
+    def _refuse(self, sender: str, error: PeerError, exc_info: bool = False) -> None:
+        self._party.refused[error.cause] += 1
+        count = self._party.refused[error.cause]
+        # The first few, then ever fewer, so that a peer cannot fill the log.
+        if count <= 8 or count.bit_count() == 1:
+            log.warning(
+                "message refused",
+                sender=sender,
+                cause=error.cause,
+                detail=str(error),
+                count=count,
+                exc_info=exc_info,
+            )
+
+    async def _send(self, client: aiomqtt.Client, name: str, letters: Iterable[Letter]) -> None:
+        await self._listen(client, name)
+        for letter in letters:
+            for chunk in split(letter.payload):
+                await client.publish(
+                    topic(letter.to, name, letter.kind), chunk, timeout=_SEND_SECONDS
+                )
+
+    async def _listen(self, client: aiomqtt.Client, name: str) -> None:
+        """One subscription per peer, so that the broker itself drops what a muted one sends."""
+        peers = self._party.peers()
+        muted = self._admission.muted(time.monotonic()) if self._admission else frozenset()
+        if peers is self._heard[0] and muted == self._heard[1]:
+            return
+        self._heard = (peers, muted)
+        wanted = {topic(name, peer, "+") for peer in peers - muted}
+        added, removed = iter(wanted - self._subscribed), iter(self._subscribed - wanted)
+        while filters := list(islice(removed, _FILTERS_PER_PACKET)):
+            await client.unsubscribe(filters, timeout=_SEND_SECONDS)
+        while filters := list(islice(added, _FILTERS_PER_PACKET)):
+            await client.subscribe([(one, 0) for one in filters], timeout=_SEND_SECONDS)
+        self._subscribed = wanted
+
+
+def _check_cancelled() -> None:
+    """Before Python 3.12, the wait_for in aiomqtt can swallow a cancellation."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError

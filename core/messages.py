@@ -1,0 +1,156 @@
+"""The bodies of all messages. docs/protocol.md says who sends which, and when."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from forewarn.core.policy import LEAST_MEMBERS, MOST_MEMBERS
+from forewarn.core.version import Count
+
+Token = Annotated[bytes, Meta(min_length=16, max_length=16)]
+Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
+Digest = Key
+Sealed = Annotated[bytes, Meta(max_length=128)]
+Text = Annotated[str, Meta(max_length=500)]
+Time = Annotated[float, Meta(ge=0, le=1e11)]
+GateBlocks = Annotated[tuple[Count, ...], Meta(max_length=8192)]
+Delay = Annotated[int, Meta(ge=0, le=60_000)]
+Sensitivity = Literal["low", "normal", "high"]
+
+
+class Message(msgspec.Struct, frozen=True, tag=True):
+    pass
+
+
+class Declared(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What a member says of itself. It is configured, as a measurement would vary with alerts."""
+
+    compute: Annotated[float, Meta(gt=0, le=100)] = 1.0
+    delay_ms: Delay = 0
+    sensitivity: Sensitivity = "normal"
+
+
+class Join(Message, frozen=True):
+    """Asks for certificates: with an invitation at first, and without one to renew them."""
+
+    nonce: Token
+    invitation: Annotated[bytes, Meta(max_length=1024)] | None = None
+    """A signed Vouch."""
+    keyholder: Text | None = None
+    """The key holder that a member pins, or None from the key holder itself."""
+
+
+class Vouch(Message, frozen=True):
+    """Signed with an invitation's key, so that whoever sees a Join cannot use the invitation."""
+
+    fingerprint: Text
+
+
+class Welcome(Message, frozen=True):
+    nonce: Token
+    name: Text
+    certificate: bytes
+    guest_certificate: bytes
+
+
+class Refusal(Message, frozen=True):
+    about: Annotated[bytes, Meta(max_length=32)]
+    """The nonce or the digest of what is refused."""
+    cause: Text
+    detail: Text
+    culprits: tuple[Digest, ...] = ()
+
+
+class Head(Message, frozen=True):
+    """The end of the audit log, and the version that was current there."""
+
+    sequence: Count
+    hash: Digest
+    version: Count
+
+
+class Heartbeat(Message, frozen=True):
+    nonce: Token
+    version: Count | None
+    head: Annotated[bytes, Meta(max_length=1024)] | None
+
+
+class Standing(Message, frozen=True):
+    nonce: Token
+    head: bytes
+    obstacle: Text | None
+    """Why this member gets no task now, if it gets none."""
+
+
+class PullTask(Message, frozen=True):
+    nonce: Token
+    version: Count | None
+    declared: Declared
+
+
+class Task(Message, frozen=True):
+    nonce: Token
+    key: bytes
+    """A signed EpochKey."""
+    gate: GateBlocks
+    steps: Annotated[int, Meta(ge=1, le=8)]
+    local_rate: Annotated[float, Meta(ge=0, le=10)]
+
+
+class Update(Message, frozen=True):
+    nonce: Token
+    epoch: Token
+    gate: GateBlocks
+    slot: Count
+    base: Count
+    delay_ms: Delay
+    ciphertexts: bytes
+    coordinator_seed: Sealed
+    keyholder_seed: Sealed
+
+
+class Receipt(Message, frozen=True):
+    update: Digest
+    head: bytes
+
+
+class Leave(Message, frozen=True):
+    nonce: Token
+
+
+class EpochKey(Message, frozen=True):
+    epoch: Token
+    n: Annotated[bytes, Meta(max_length=512)]
+    h: Annotated[bytes, Meta(max_length=512)]
+    seal_key: Key
+    issued: Time
+    expiry: Time
+    least_members: Annotated[int, Meta(ge=LEAST_MEMBERS, le=MOST_MEMBERS)]
+
+
+class KeysChanged(Message, frozen=True):
+    pass
+
+
+class AskKeys(Message, frozen=True):
+    nonce: Token
+
+
+class Keys(Message, frozen=True):
+    nonce: Token
+    keys: Annotated[tuple[bytes, ...], Meta(min_length=1, max_length=8)]
+    """Signed EpochKeys, the newest last."""
+    approved: tuple[Text, ...]
+
+
+class OpenRequest(Message, frozen=True):
+    updates: Annotated[tuple[bytes, ...], Meta(max_length=MOST_MEMBERS)]
+    """Each as its member signed it."""
+    weights: Annotated[tuple[int, ...], Meta(max_length=MOST_MEMBERS)]
+
+
+class Opened(Message, frozen=True):
+    request: Digest
+    plaintexts: bytes
+    """The weighted sum, still under the coordinator's pads."""

@@ -1,0 +1,68 @@
+"""Mutual TLS 1.3 with the broker, under the federation's own certificate authority."""
+
+import secrets
+import ssl
+import tempfile
+from typing import Annotated, NamedTuple
+from urllib.parse import urlsplit
+
+import msgspec
+from cryptography import x509
+from msgspec import Meta
+
+from forewarn.core.errors import ForewarnError
+from forewarn.core.identity import Identity
+
+DEFAULT_PORT = 8883
+
+
+class Address(msgspec.Struct, frozen=True):
+    host: Annotated[str, Meta(min_length=1, max_length=253)]
+    port: Annotated[int, Meta(ge=1, le=65_535)]
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        try:
+            parts = urlsplit(text if "//" in text else f"//{text}")
+            host = (parts.hostname or "").encode("idna").decode()
+            return msgspec.convert({"host": host, "port": parts.port or DEFAULT_PORT}, cls)
+        except ValueError:
+            raise ForewarnError(
+                f"{text!r} is no address; write HOST or HOST:PORT, with IPv6 in brackets"
+            ) from None
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class Credentials(NamedTuple):
+    broker: Address
+    authority: bytes
+    """This and the certificate are DER."""
+    certificate: bytes
+    identity: Identity
+
+    @property
+    def name(self) -> str:
+        subject = x509.load_der_x509_certificate(self.certificate).subject
+        return str(subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)[0].value)
+
+    def context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cadata=self.authority)
+        context.minimum_version = ssl.TLSVersion.TLSv1_3
+        # ssl loads keys from files only, so the key passes through one under a throwaway password.
+        password = secrets.token_hex().encode()
+        with tempfile.NamedTemporaryFile() as file:
+            file.write(self.identity.pem(password) + to_pem(self.certificate))
+            file.flush()
+            context.load_cert_chain(file.name, password=password)
+        return context
+
+
+def to_pem(certificate: bytes) -> bytes:
+    return ssl.DER_cert_to_PEM_cert(certificate).encode()
+
+
+def validity(certificate: bytes) -> tuple[float, float]:
+    parsed = x509.load_der_x509_certificate(certificate)
+    return parsed.not_valid_before_utc.timestamp(), parsed.not_valid_after_utc.timestamp()

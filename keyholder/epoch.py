@@ -1,0 +1,94 @@
+"""One Paillier key, and the rules under which it opens a sum. It exists in memory only."""
+
+import secrets
+from collections.abc import Sequence, Set
+
+import gmpy2
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from forewarn.core import paillier
+from forewarn.core.envelope import Verified
+from forewarn.core.errors import PeerError
+from forewarn.core.messages import EpochKey, Update
+from forewarn.core.packing import LEAST_CIPHERTEXTS, MAX_WEIGHT_IN_SUM
+from forewarn.core.pads import open_seed, remove_pads
+
+LIFETIME_SECONDS = 24 * 3600
+
+
+class Rejected(PeerError):
+    """A sum is not opened. `culprits` are the updates at fault, if some are."""
+
+    def __init__(self, cause: str, detail: str, culprits: Sequence[bytes] = ()) -> None:
+        super().__init__(cause, detail)
+        self.culprits = tuple(culprits)
+
+
+class Epoch:
+    def __init__(self, key_bits: int, least_members: int, now: float) -> None:
+        self._private = paillier.PrivateKey(key_bits)
+        self._seal = X25519PrivateKey.generate()
+        self._opened: set[bytes] = set()
+        public = self._private.public
+        self.key = EpochKey(
+            epoch=secrets.token_bytes(16),
+            n=public.n.to_bytes(public.plaintext_bytes),
+            h=public.h.to_bytes(public.plaintext_bytes),
+            seal_key=self._seal.public_key().public_bytes_raw(),
+            issued=now,
+            expiry=now + LIFETIME_SECONDS,
+            least_members=least_members,
+        )
+
+    def open(
+        self, updates: Sequence[Verified[Update]], weights: Sequence[int], approved: Set[str]
+    ) -> bytes:
+        """The weighted sum without the key holder's pads. The sum is computed here, not taken."""
+        self._check_sum(updates, weights)
+        seeds, ciphertexts, faults = [], [], {}
+        for update in updates:
+            try:
+                if update.signer not in approved:
+                    raise PeerError("not_approved", f"{update.signer} is not approved")
+                if update.digest in self._opened:
+                    raise PeerError("opened_before", "an update was part of an earlier sum")
+                seeds.append(open_seed(self._seal, "keyholder", update.signer, update.body))
+                ciphertexts.append(self._ciphertexts(update.body))
+            except PeerError as error:
+                faults[update.digest] = error
+        if first := next(iter(faults.values()), None):
+            raise Rejected(first.cause, str(first), list(faults))
+        self._opened.update(update.digest for update in updates)
+        public = self._private.public
+        padded = self._private.decrypt(paillier.weighted_sum(public, ciphertexts, weights))
+        return paillier.to_bytes(
+            remove_pads(padded, seeds, weights, public), public.plaintext_bytes
+        )
+
+    def _check_sum(self, updates: Sequence[Verified[Update]], weights: Sequence[int]) -> None:
+        members = {update.signer for update in updates}
+        if len(members) < len(updates):
+            raise Rejected("member_twice", "a member appears twice")
+        if len(members) < self.key.least_members:
+            raise Rejected("too_few", f"{len(members)} members, of {self.key.least_members} needed")
+        if len(weights) != len(updates) or not (
+            min(weights) > 0 and max(weights) <= min(2 * min(weights), MAX_WEIGHT_IN_SUM)
+        ):
+            raise Rejected(
+                "bad_weights",
+                f"weights must lie from 1 to {MAX_WEIGHT_IN_SUM}, the largest at most twice the least",
+            )
+        if len({(u.body.epoch, u.body.gate, len(u.body.ciphertexts)) for u in updates}) > 1:
+            raise Rejected("mixed", "the updates differ in key, gate or length")
+
+    def _ciphertexts(self, update: Update) -> list[paillier.Integer]:
+        public = self._private.public
+        count, rest = divmod(len(update.ciphertexts), public.ciphertext_bytes)
+        ciphertexts = paillier.from_bytes(update.ciphertexts, public.ciphertext_bytes)
+        n, product = gmpy2.mpz(public.n), gmpy2.mpz(1)
+        for ciphertext in ciphertexts:
+            product = product * (ciphertext % n) % n
+        # Decrypting a multiple of p or q is outside the scheme, and could betray the key.
+        if rest or count < LEAST_CIPHERTEXTS or gmpy2.gcd(product, n) != 1:
+            raise PeerError("bad_ciphertext", "an update holds what is no ciphertext")
+        return ciphertexts

@@ -1,0 +1,106 @@
+"""The key holder's decisions. It trusts no claim of the coordinator's."""
+
+from collections import Counter
+from collections.abc import Set
+from typing import Annotated
+
+import msgspec
+import structlog
+from msgspec import Meta
+
+from forewarn.core.envelope import Signer, Verified
+from forewarn.core.errors import PeerError
+from forewarn.core.messages import AskKeys, Keys, KeysChanged, Opened, OpenRequest, Refusal, Update
+from forewarn.core.party import COORDINATOR, Letter
+from forewarn.core.policy import KEY_BITS, LEAST_KEY_BITS, LEAST_MEMBERS, MOST_MEMBERS
+from forewarn.keyholder.epoch import LIFETIME_SECONDS, Epoch, Rejected
+
+ROTATION_SECONDS = LIFETIME_SECONDS // 2
+"""So each key outlives its last task by half a day, and no update in flight is lost."""
+_MOST_EPOCHS = 8
+_CACHED_REPLIES = 16
+_PEERS = frozenset([COORDINATOR])
+
+log = structlog.get_logger()
+
+
+class KeySettings(msgspec.Struct, frozen=True):
+    key_bits: Annotated[int, Meta(ge=LEAST_KEY_BITS, le=4096, multiple_of=256)] = KEY_BITS
+    min_members: Annotated[int, Meta(ge=LEAST_MEMBERS, le=MOST_MEMBERS)] = LEAST_MEMBERS
+
+
+class KeyHolder:
+    def __init__(self, signer: Signer, settings: KeySettings, now: float) -> None:
+        self.refused: Counter[str] = Counter()
+        self.openings = 0
+        self.epochs: list[Epoch] = []
+        self._signer = signer
+        self._settings = settings
+        self._approved: frozenset[str] = frozenset()
+        self._replies: dict[bytes, Letter] = {}
+        self._changed = False
+        self.rotate(now)
+
+    def approve_only(self, members: frozenset[str]) -> None:
+        self._changed |= members != self._approved
+        self._approved = members
+
+    def rotate(self, now: float) -> None:
+        epoch = Epoch(self._settings.key_bits, self._settings.min_members, now)
+        self.epochs = [*self.epochs, epoch][-_MOST_EPOCHS:]
+        self._changed = True
+        log.info("new key", epoch=epoch.key.epoch.hex(), bits=self._settings.key_bits)
+
+    def peers(self) -> Set[str]:
+        return _PEERS
+
+    def connected(self, now: float) -> list[Letter]:
+        self._changed = True
+        return self.tick(now)
+
+    def tick(self, now: float) -> list[Letter]:
+        # Either way, so that a clock that was set back does not stretch a key's life.
+        if abs(now - self.epochs[-1].key.issued) >= ROTATION_SECONDS:
+            self.rotate(now)
+        alive = [epoch for epoch in self.epochs if abs(now - epoch.key.issued) < LIFETIME_SECONDS]
+        changed = self._changed or len(alive) < len(self.epochs)
+        self.epochs, self._changed = alive, False
+        return [self._letter("keys", KeysChanged())] if changed else []
+
+    def receive(self, sender: str, payload: bytes, now: float) -> list[Letter]:
+        request: Verified[AskKeys | OpenRequest]
+        request = self._signer.verify(payload, AskKeys | OpenRequest, self._signer.federation)
+        if isinstance(request.body, AskKeys):
+            keys = tuple(self._signer.sign(epoch.key) for epoch in self.epochs)
+            return [self._letter("keys", Keys(request.body.nonce, keys, tuple(self._approved)))]
+        if request.digest not in self._replies:
+            try:
+                opened = Opened(request.digest, self._open(request.body))
+            except Rejected as error:
+                self.refused[error.cause] += 1
+                log.warning("sum refused", cause=error.cause, detail=str(error))
+                refusal = Refusal(request.digest, error.cause, str(error), error.culprits)
+                return [self._letter("opened", refusal)]
+            self._replies[request.digest] = self._letter("opened", opened)
+            if len(self._replies) > _CACHED_REPLIES:
+                del self._replies[next(iter(self._replies))]
+        return [self._replies[request.digest]]
+
+    def _open(self, request: OpenRequest) -> bytes:
+        try:
+            updates = [self._signer.verify(update, Update, None) for update in request.updates]
+        except PeerError as error:
+            raise Rejected("forged", str(error)) from None
+        if not updates:
+            raise Rejected("too_few", "no update")
+        for epoch in self.epochs:
+            if epoch.key.epoch == updates[0].body.epoch:
+                opened = epoch.open(updates, request.weights, self._approved)
+                self.openings += 1
+                members = [update.signer for update in updates]
+                log.info("sum opened", members=members, weights=request.weights)
+                return opened
+        raise Rejected("key_gone", "the key of these updates no longer exists")
+
+    def _letter(self, kind: str, body: msgspec.Struct) -> Letter:
+        return Letter(COORDINATOR, kind, self._signer.sign(body))

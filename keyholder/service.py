@@ -1,0 +1,66 @@
+"""The key holder's process."""
+
+import asyncio
+import resource
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from forewarn.core.chunks import MAX_REQUEST_BYTES
+from forewarn.core.database import STORAGE_ERRORS
+from forewarn.core.files import sole_owner
+from forewarn.core.joining import Certificates
+from forewarn.core.lifetime import run_together
+from forewarn.core.link import Link
+from forewarn.core.metrics import Samples, serve_metrics
+from forewarn.core.systemd import keep_alive
+from forewarn.keyholder.protocol import KeyHolder
+from forewarn.keyholder.store import Activity, Store, enrolled
+
+_POLL_SECONDS = 0.5
+
+
+async def run_keyholder(state: Path, metrics_port: int | None = None) -> None:
+    enrolment = enrolled(state)
+    # A core dump would put the private keys on disk.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with sole_owner(state), closing(Store(state)) as store:
+        holder = KeyHolder(enrolment.signer, store.settings(), time.time())
+        certificates = Certificates(state, enrolment)
+        link = Link(holder, certificates.current, _POLL_SECONDS, MAX_REQUEST_BYTES, paced=False)
+        await run_together(
+            _follow_commands(holder, link, store),
+            link.run(),
+            certificates.run(),
+            serve_metrics(metrics_port, lambda: _samples(holder, link)),
+            keep_alive(),
+        )
+
+
+async def _follow_commands(holder: KeyHolder, link: Link, store: Store) -> None:
+    seen, rotations, reported = None, store.rotations_asked(), None
+    while True:
+        # Only the status is at stake, so a full disk does not stop the openings.
+        with suppress(*STORAGE_ERRORS):
+            if seen != (changes := store.changes_by_others()):
+                holder.approve_only(frozenset(one.fingerprint for one in store.approvals()))
+                if rotations != (asked := store.rotations_asked()):
+                    holder.rotate(time.time())
+                seen, rotations = changes, asked
+            issued = holder.epochs[-1].key.issued
+            activity = Activity(
+                link.fault, len(holder.epochs), issued, holder.openings, dict(holder.refused)
+            )
+            if activity != reported:
+                store.report(activity)
+                reported = activity
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+def _samples(holder: KeyHolder, link: Link) -> Samples:
+    return {
+        "key_rotation_age": time.time() - holder.epochs[-1].key.issued,
+        "forewarn_broker_connected": link.fault is None,
+        "forewarn_sums_opened_total": holder.openings,
+        "forewarn_refused_total": dict(holder.refused),
+    }

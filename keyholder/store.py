@@ -1,0 +1,92 @@
+"""keyholder.db: the approved members, and what the daemon and its commands tell each other."""
+
+import time
+from pathlib import Path
+
+import msgspec
+
+from forewarn.core.database import FACTS_TABLE, Facts, open_database, transaction
+from forewarn.core.enrolment import Enrolment, load_enrolment
+from forewarn.core.errors import ForewarnError
+from forewarn.keyholder.protocol import KeySettings
+
+FORMAT = 1
+_SCHEMA = f"""{FACTS_TABLE};
+CREATE TABLE IF NOT EXISTS approved (fingerprint TEXT PRIMARY KEY, name TEXT, since REAL NOT NULL)
+"""
+
+
+class Approval(msgspec.Struct):
+    fingerprint: str
+    name: str | None
+    since: float
+
+
+class Activity(msgspec.Struct):
+    """What the daemon last said of itself."""
+
+    broker_fault: str | None = None
+    keys: int = 0
+    key_issued: float | None = None
+    sums_opened: int = 0
+    refused: dict[str, int] = {}
+
+
+class Store:
+    def __init__(self, state: Path) -> None:
+        self._db = open_database(state / "keyholder.db", _SCHEMA, FORMAT)
+        self._facts = Facts(self._db)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def changes_by_others(self) -> int:
+        return int(self._db.execute("PRAGMA data_version").fetchone()[0])
+
+    def approvals(self) -> list[Approval]:
+        return [Approval(*row) for row in self._db.execute("SELECT * FROM approved ORDER BY since")]
+
+    def approve(self, fingerprint: str, name: str | None) -> None:
+        with transaction(self._db):
+            self._db.execute(
+                "REPLACE INTO approved VALUES (?, ?, ?)", (fingerprint, name, time.time())
+            )
+
+    def withdraw(self, fingerprint: str) -> None:
+        with transaction(self._db):
+            if not self._db.execute(
+                "DELETE FROM approved WHERE fingerprint = ?", (fingerprint,)
+            ).rowcount:
+                raise ForewarnError(
+                    f"{fingerprint} is not approved; `forewarn keyholder status` lists who is"
+                )
+
+    def settings(self) -> KeySettings:
+        return msgspec.convert(self._facts.get("settings", {}), KeySettings)
+
+    def configure(self, settings: KeySettings) -> None:
+        with transaction(self._db):
+            self._facts.set("settings", settings)
+
+    def rotations_asked(self) -> int:
+        return int(self._facts.get("rotations", 0))
+
+    def ask_rotation(self) -> None:
+        with transaction(self._db):
+            self._facts.set("rotations", self.rotations_asked() + 1)
+
+    def activity(self) -> Activity:
+        return msgspec.convert(self._facts.get("activity", {}), Activity)
+
+    def report(self, activity: Activity) -> None:
+        with transaction(self._db):
+            self._facts.set("activity", activity)
+
+
+def enrolled(state: Path) -> Enrolment:
+    enrolment = load_enrolment(state)
+    if enrolment is None or not enrolment.certificate or enrolment.keyholder is not None:
+        raise ForewarnError(
+            f"{state} holds no key holder; run `forewarn keyholder init TOKEN`, or give its --state"
+        )
+    return enrolment
