@@ -43,7 +43,7 @@ def split_port(text: str) -> tuple[str, str | None]:
     return text, None
 
 
-class HomeNetworks:
+class Networks:
     def __init__(self, nets: Iterable[str]) -> None:
         self._prefixes: dict[int, dict[int, set[int]]] = {4: {}, 16: {}}
         for net in (ip_network(net, strict=False) for net in nets):

@@ -59,12 +59,13 @@ class LogFile:
         self._blocks = _blocks(path)
         self._head = next(self._blocks, b"")
         on_disk = path != STDIN and path.is_file()
+        written = path.stat().st_mtime if on_disk else time.time()
         self.calendar = FileCalendar(
             settings,
             # A pipe cannot be read twice.
             lambda: _blocks(path) if on_disk else iter([self._head]),
             path.name,
-            path.stat().st_mtime if on_disk else time.time(),
+            lambda: written,
             after,
         )
         self.reader = Reader(AlertMaker(settings, Times(settings, self.calendar)), skips)

@@ -5,7 +5,7 @@ import re
 from forewarn.agent.alert import Alert
 from forewarn.agent.readers.addresses import (
     ABSENT,
-    HomeNetworks,
+    Networks,
     canonical_host,
     pack,
     spell,
@@ -35,7 +35,7 @@ _SEVERITY_WORDS = {
 class AlertMaker:
     def __init__(self, settings: ReadSettings, times: Times | None = None) -> None:
         self.times = times or Times(settings)
-        self._home = HomeNetworks(settings.home_nets)
+        self._home = Networks(settings.home_nets)
         self.addresses = Memo(self._address)
         self.hosts = Memo(self._address_or_name)
         self.signatures = Memo(_signature)

@@ -11,6 +11,16 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 PRIVATE_RANGES = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")
 
 
+def check_networks(nets: tuple[str, ...], what: str) -> None:
+    for net in nets:
+        try:
+            ipaddress.ip_network(net, strict=False)
+        except ValueError:
+            raise ValueError(
+                f"{what} {net!r} is no address range; write it like 10.0.0.0/8"
+            ) from None
+
+
 class ReadSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     home_nets: tuple[str, ...] = PRIVATE_RANGES
     timezone: str | None = None
@@ -19,13 +29,7 @@ class ReadSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """For dates such as 01/02/2025. None lets the log settle it."""
 
     def __post_init__(self) -> None:
-        for net in self.home_nets:
-            try:
-                ipaddress.ip_network(net, strict=False)
-            except ValueError:
-                raise ValueError(
-                    f"home network {net!r} is no address range; write it like 10.0.0.0/8"
-                ) from None
+        check_networks(self.home_nets, "home network")
         try:
             self.zone()
         except (LookupError, OSError, ValueError):

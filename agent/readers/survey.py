@@ -48,11 +48,11 @@ class FileCalendar(Calendar):
         settings: ReadSettings,
         blocks: Callable[[], Iterator[bytes]],
         name: str,
-        written: float,
+        written: Callable[[], float],
         after: date | None = None,
     ) -> None:
         """`after` is where the previous file ended, if its dates had no year either."""
-        super().__init__(lambda: written)
+        super().__init__(written)
         self._settings, self._blocks, self._name, self._after = settings, blocks, name, after
         self._orders: set[DateOrder] | None = None
         self._repeated_hour = 0.0
@@ -102,6 +102,27 @@ class FileCalendar(Calendar):
                 reader.feed(block)
             reader.finish()
         return notes
+
+
+class FollowedCalendar(FileCalendar):
+    """For a growing log. Only the order of day and month may come from other records."""
+
+    def __init__(
+        self,
+        settings: ReadSettings,
+        blocks: Callable[[], Iterator[bytes]],
+        written: Callable[[], float],
+    ) -> None:
+        super().__init__(settings, blocks, "", written)
+
+    with_year = Calendar.with_year
+    is_second_pass = Calendar.is_second_pass
+
+    def choose(self, text: str, readings: dict[DateOrder, date]) -> date:
+        try:
+            return super().choose(text, readings)
+        except AmbiguousDate:
+            return Calendar.choose(self, text, readings)
 
 
 def _sampled(blocks: Iterator[bytes]) -> Iterator[bytes]:
