@@ -64,15 +64,8 @@ def check_sketch(spec: SketchSpec, sketch: Sketch) -> None:
         raise PeerError("hostile_sketch", "a count of the sketch is out of range")
 
 
-def accumulate(
-    spec: SketchSpec,
-    published: Sketch,
-    total: NDArray[np.float64],
-    *unused: object,
-    day: int = 0,
-) -> Sketch:
+def accumulate(spec: SketchSpec, published: Sketch, total: NDArray[np.float64], day: int) -> Sketch:
     """Fades the published counts up to `day`, and adds an opened sum of updates."""
-    day = unused[-1] if unused else day  # type: ignore[assignment]
     kept = 0.5 ** (max(day - published.day, 0) / spec.half_life_days)
     counts = kept * np.frombuffer(published.counts, "<f4") + total
     bounded = counts.clip(-LARGEST_COUNT, LARGEST_COUNT)
@@ -81,7 +74,7 @@ def accumulate(
 
 def places_of(spec: SketchSpec, salt: bytes, signatures: Iterable[str]) -> Places:
     hashes = (signature_hashes(salt, signature) for signature in signatures)
-    words = np.fromiter(hashes, np.dtype((np.uint64, ROWS)))
+    words: NDArray[np.uint64] = np.fromiter(hashes, np.dtype((np.uint64, ROWS)))
     return np.ascontiguousarray(words.T % (2 * spec.width), np.intp)
 
 
@@ -111,7 +104,7 @@ class SketchReader:
 class Sketcher:
     """Turns host-days into vectors. Each depends on its own alerts and on published state alone."""
 
-    def __init__(self, spec: SketchSpec, salt: bytes, published: Sketch, *unused: object) -> None:
+    def __init__(self, spec: SketchSpec, salt: bytes, published: Sketch) -> None:
         self._spec = spec
         self._salt = salt
         self._published = SketchReader(spec, published)

@@ -1,0 +1,137 @@
+"""What each member would have got from a federation, and what it would have got alone."""
+
+import math
+import statistics
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import msgspec
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.forecast.forecaster import Forecaster
+from forewarn.agent.rules import Rule
+from forewarn.core.policy import Policy
+from forewarn.core.version import SharedVersion
+from forewarn.lab.decoys import rule_list
+from forewarn.lab.federation import train_encrypted
+from forewarn.lab.newcomer import NewcomerTally, score_newcomer
+from forewarn.lab.plain import train_plain
+from forewarn.lab.scoring import Tally, score, split_history
+
+Progress = Callable[[str, int, int], None]
+"""Takes what is being done, the steps that are finished, and the steps in all."""
+
+
+class Scores(msgspec.Struct):
+    """A share is None where there was no alert of its kind to score."""
+
+    top1: float | None
+    top3: float | None
+    change_top1: float | None
+    new_to_site_top3: float | None
+    new_to_host_top3: float | None
+    first_200_top1: float | None
+    first_200_top3: float | None
+    first_200_change_top1: float | None
+
+
+class MemberReplay(msgspec.Struct):
+    name: str
+    alerts: int
+    new_to_site_alerts: int
+    federated: Scores
+    alone: Scores
+
+
+class Replay(msgspec.Struct):
+    epsilon: float | None
+    """None for no noise."""
+    federated: Scores
+    alone: Scores
+    new_to_site_top3_by_draw: list[float | None]
+    new_to_site_top3_deviation: float | None
+    """The standard deviation over the draws of noise."""
+    members: list[MemberReplay]
+
+
+def replay(
+    members: Mapping[str, Sequence[Alert]], policy: Policy, draws: int, progress: Progress
+) -> Replay:
+    """Each member's alerts are in order of time."""
+    private = math.isfinite(policy.epsilon)
+    signatures = (alert.signature for alerts in members.values() for alert in alerts)
+    # One blank rule for all, so that nothing tells a real signature from a decoy.
+    rules = dict.fromkeys(rule_list(signatures), Rule(""))
+    steps = 1 + len(members) * (1 + draws)
+
+    progress("Training the federation", 0, steps)
+    histories = [split_history(alerts)[0] for alerts in members.values()]
+    # Values are packed in units of their noise, so without noise there is nothing to encrypt.
+    version = train_encrypted(histories, policy) if private else train_plain(histories, policy)
+
+    results, newcomers = [], []
+    for number, (name, alerts) in enumerate(members.items()):
+        done = 1 + number * (1 + draws)
+        progress(f"Scoring {name}", done, steps)
+        alone, federated = _score_member(alerts, version)
+        lone_newcomer = score_newcomer(alerts, Forecaster(rules=rules))
+        others = [log for other, log in members.items() if other != name]
+        drawn = []
+        for draw in range(draws):
+            progress(f"{name} as a newcomer", done + 1 + draw, steps)
+            forecaster = Forecaster(rules=rules)
+            forecaster.use_version(train_plain(others, policy, seed=draw * len(members) + number))
+            drawn.append(_scores(federated, score_newcomer(alerts, forecaster)))
+        newcomers.append(drawn)
+        firsts = len(lone_newcomer.new_to_site)
+        results.append(
+            MemberReplay(name, len(alerts), firsts, _means(drawn), _scores(alone, lone_newcomer))
+        )
+
+    by_draw = [_means(draw).new_to_site_top3 for draw in zip(*newcomers, strict=True)]
+    measured = [share for share in by_draw if share is not None]
+    return Replay(
+        policy.epsilon if private else None,
+        _means(member.federated for member in results),
+        _means(member.alone for member in results),
+        by_draw,
+        statistics.stdev(measured) if len(measured) > 1 else None,
+        results,
+    )
+
+
+def _score_member(alerts: Sequence[Alert], version: SharedVersion) -> tuple[Tally, Tally]:
+    """Alone and federated. The version arrives after the history that it was trained on."""
+    history, scored = split_history(alerts)
+    alone, federated = Forecaster(), Forecaster()
+    for alert in history:
+        alone.observe(alert)
+    federated.restore(alone.snapshot())
+    federated.use_version(version)
+    return (
+        score(history, scored, alone.predict, alone.observe),
+        score(history, scored, federated.predict, federated.observe),
+    )
+
+
+def _scores(member: Tally, newcomer: NewcomerTally) -> Scores:
+    return Scores(
+        *_shares(member),
+        _mean(newcomer.new_to_site),
+        _mean(newcomer.new_to_host),
+        *_shares(newcomer.first_alerts),
+    )
+
+
+def _shares(tally: Tally) -> tuple[float | None, float | None, float | None]:
+    if not tally.scored:
+        return None, None, None
+    return tally.top1, tally.top3, tally.change_top1 if tally.changes else None
+
+
+def _means(scores: Iterable[Scores]) -> Scores:
+    return Scores(*map(_mean, zip(*map(msgspec.structs.astuple, scores), strict=True)))
+
+
+def _mean(shares: Iterable[float | None]) -> float | None:
+    measured = [share for share in shares if share is not None]
+    return statistics.fmean(measured) if measured else None
