@@ -1,11 +1,26 @@
 """The `forewarn` command."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
-from forewarn.cli import agent, ask, read
+from forewarn.cli import (
+    agent,
+    ask,
+    broker,
+    coordinator,
+    coordinator_audit,
+    coordinator_members,
+    demo,
+    doctor,
+    keyholder,
+    membership,
+    read,
+    replay,
+)
 from forewarn.core.errors import ForewarnError
+from forewarn.core.extras import NO_TORCH
 from forewarn.core.text import printable
 
 app = typer.Typer(
@@ -15,9 +30,26 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (read.read, ask.predict, ask.watchlist):
-    app.command()(command)
+lab = typer.Typer(help="Measurements on your own logs.", no_args_is_help=True)
+
+
+def _add(group: typer.Typer, *commands: Callable[..., None]) -> None:
+    for command in commands:
+        group.command()(command)
+
+
+_add(app, demo.demo, read.read, doctor.doctor, ask.predict, ask.watchlist)
+_add(
+    agent.app, membership.join, membership.privacy, membership.contribute_history, membership.leave
+)
+_add(coordinator.app, coordinator_members.invite, coordinator_members.members)
+_add(coordinator.app, coordinator_members.revoke, coordinator_audit.audit)
+_add(lab, replay.replay)
 app.add_typer(agent.app, name="agent")
+app.add_typer(coordinator.app, name="coordinator")
+app.add_typer(keyholder.app, name="keyholder")
+app.add_typer(broker.app, name="broker")
+app.add_typer(lab, name="lab")
 
 
 def main() -> None:
@@ -25,3 +57,7 @@ def main() -> None:
         app()
     except (ForewarnError, OSError) as error:
         sys.exit(f"forewarn: {printable(str(error))}")
+    except ModuleNotFoundError as error:
+        if error.name not in ("torch", "array_api_compat"):
+            raise
+        sys.exit(f"forewarn: {NO_TORCH}")

@@ -27,7 +27,7 @@ log = structlog.get_logger()
 
 
 class Opening(msgspec.Struct):
-    """The sum that is with the key holder. It is stored, as only the same request is answered twice."""
+    """The sum that is with the key holder. Stored, as only the same request is answered twice."""
 
     request: bytes
     selection: Selection

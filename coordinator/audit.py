@@ -2,6 +2,7 @@
 
 import hashlib
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -57,14 +58,18 @@ class AuditLog:
             "AND instr(details, ifnull(?, details)) AND time >= ? ORDER BY sequence DESC LIMIT ?",
             (kind, mentioning and f'"{mentioning}"', since, last or -1),
         )
-        return [Entry(*row[:3], msgspec.json.decode(row[3])) for row in rows][::-1]
+        return [Entry(n, time, kind, msgspec.json.decode(text)) for n, time, kind, text in rows][
+            ::-1
+        ]
 
     def verify(self, held: Iterable[tuple[int, bytes]]) -> int:
         """Raises at the first edit or gap, or if a head that a member holds is not in the log."""
-        wanted = dict(held)
+        wanted: dict[int, set[bytes]] = defaultdict(set)
+        for sequence, digest in held:
+            wanted[sequence].add(digest)
         count = 0
         for count, digest in self._walk():
-            if wanted.pop(count, digest) != digest:
+            if wanted.pop(count, set()) - {digest}:
                 raise ForewarnError(
                     f"the audit log was rewritten at or before entry {count}: "
                     "a member holds another hash for it"

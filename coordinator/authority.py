@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import Encoding
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from forewarn.core.clock import DAY
 from forewarn.core.identity import Identity
@@ -21,7 +22,17 @@ class Authority:
         self._name = _named(f"Forewarn {identity.fingerprint}")
 
     def own_certificate(self, now: float) -> bytes:
-        usage = x509.KeyUsage(*[False] * 5, True, True, False, False)  # signs certificates and CRLs
+        usage = x509.KeyUsage(
+            digital_signature=False,
+            content_commitment=False,
+            key_encipherment=False,
+            data_encipherment=False,
+            key_agreement=False,
+            key_cert_sign=True,
+            crl_sign=True,
+            encipher_only=False,
+            decipher_only=False,
+        )
         builder = (
             self._builder(self._name, self._identity.public, now, LONG_LIFE)
             .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
@@ -34,7 +45,7 @@ class Authority:
 
     def for_client(self, name: str, public_key: bytes, now: float, life: float) -> bytes:
         builder = self._builder(_named(name), public_key, now, life)
-        return self._signed(self._issued(builder, x509.ExtendedKeyUsageOID.CLIENT_AUTH))
+        return self._signed(self._issued(builder, ExtendedKeyUsageOID.CLIENT_AUTH))
 
     def for_broker(self, host: str, public_key: bytes, now: float) -> bytes:
         try:
@@ -44,7 +55,7 @@ class Authority:
         builder = self._builder(_named("broker"), public_key, now, LONG_LIFE).add_extension(
             x509.SubjectAlternativeName([name]), critical=False
         )
-        return self._signed(self._issued(builder, x509.ExtendedKeyUsageOID.SERVER_AUTH))
+        return self._signed(self._issued(builder, ExtendedKeyUsageOID.SERVER_AUTH))
 
     def _builder(
         self, subject: x509.Name, public_key: bytes, now: float, life: float

@@ -1,4 +1,4 @@
-"""What the coordinator knows of the key holder's keys. A nonce keeps old news from being replayed."""
+"""What the coordinator knows of the key holder's keys. A nonce keeps old news out."""
 
 import secrets
 from typing import NamedTuple

@@ -65,7 +65,7 @@ class Coordinator:
 
     def receive(self, sender: str, payload: bytes, now: float) -> list[Letter]:
         message: Verified[m.Join | FromMember | FromKeyHolder]
-        message = self._store.signer.verify(payload, m.Join | FromMember | FromKeyHolder, None)
+        message = self._store.signer.verify_any(payload, m.Join | FromMember | FromKeyHolder, None)
         body = message.body
         if isinstance(body, FromKeyHolder):
             if message.signer != self._store.roster.keyholder():

@@ -29,6 +29,7 @@ CREATE TABLE members (
 );
 CREATE UNIQUE INDEX active_names ON members (name) WHERE standing = 'active'"""
 KEYHOLDER_NAME = "keyholder"
+INVITATION_HOURS = 72
 
 
 class Member(msgspec.Struct):

@@ -45,9 +45,9 @@ class Scheduler:
         if newest is None or not self._ring.is_heard(now):
             return "the key holder does not answer"
         if member not in self._ring.approved:
-            return f"not approved yet; the key holder's operator runs `forewarn keyholder approve {member}`"
+            return "not approved yet; give this member's fingerprint to the key holder's operator"
         if self._store.updates.open_count(member) >= _MOST_WAITING_PER_MEMBER:
-            return f"earlier updates still wait for a sum, which takes {newest.key.least_members} members"
+            return f"earlier updates wait for a sum, which takes {newest.key.least_members} members"
         return None
 
     def assign(self, member: str, request: PullTask, now: float) -> Task:
@@ -74,7 +74,7 @@ class Scheduler:
         return self._capacity - self._store.updates.open_count()
 
     def _cohort(self, member: str, declared: Declared, now: float) -> Cohort:
-        """An older key or gate is still given out while updates under it lack partners for a sum."""
+        """An older key or gate is given out while updates under it lack partners for a sum."""
         newest = self._ring.newest
         assert newest is not None
         current = Cohort(newest.key.epoch, self._store.versions.gate()[0])

@@ -36,6 +36,9 @@ class Contribution(msgspec.Struct):
     weight: float
 
 
+_LINEAGE = msgspec.json.Decoder(list[Contribution])
+
+
 class Record(msgspec.Struct):
     number: int
     time: float
@@ -76,8 +79,8 @@ class Versions:
             (last or -1,),
         )
         return [
-            Record(*row[:4], msgspec.json.decode(row[4], type=list[Contribution]), bool(row[5]))
-            for row in rows
+            Record(number, time, parent, cause, _LINEAGE.decode(lineage), bool(kept))
+            for number, time, parent, cause, lineage, kept in rows
         ][::-1]
 
     def publish(

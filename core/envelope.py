@@ -44,9 +44,7 @@ class Signer:
         signature = self.identity.key.sign(self._statement(self.identity.public, encoded))
         return msgspec.msgpack.encode(Envelope(FORMAT, self.identity.public, encoded, signature))
 
-    def verify(
-        self, payload: bytes, expected: type[Body] | Any, signer: str | None
-    ) -> Verified[Body]:
+    def verify(self, payload: bytes, expected: type[Body], signer: str | None) -> Verified[Body]:
         """With `signer` None anyone may have signed, and the caller must look at who did."""
         envelope = decode(payload, Envelope)
         if envelope.format != FORMAT:
@@ -66,17 +64,20 @@ class Signer:
             raise PeerError("bad_signature", f"a signature of {found} does not verify") from None
         return Verified(decode(envelope.body, expected), found, envelope.signer, _digest(envelope))
 
+    def verify_any(self, payload: bytes, expected: Any, signer: str | None) -> Verified[Any]:
+        """For a union of message types, which a type checker cannot follow."""
+        return self.verify(payload, expected, signer)
+
     def _statement(self, signer: bytes, body: bytes) -> bytes:
         context = f"forewarn {FORMAT} {self.federation} ".encode()
         return context + signer + hashlib.sha512(body).digest()
 
 
-def decode(payload: bytes, expected: type[Body] | Any) -> Body:
+def decode(payload: bytes, expected: type[Body]) -> Body:
     try:
-        decoded: Body = msgspec.msgpack.decode(payload, type=expected)
+        return msgspec.msgpack.decode(payload, type=expected)
     except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
         raise PeerError("malformed", str(error)[:200]) from None
-    return decoded
 
 
 def digest_of(payload: bytes) -> bytes:

@@ -49,7 +49,7 @@ class Question:
 
     def receive(self, sender: str, payload: bytes, now: float) -> list[Letter]:
         answer: Welcome | Refusal
-        answer = self._signer.verify(payload, Welcome | Refusal, self._signer.federation).body
+        answer = self._signer.verify_any(payload, Welcome | Refusal, self._signer.federation).body
         if (answer.nonce if isinstance(answer, Welcome) else answer.about) != self._request.nonce:
             raise PeerError("replayed", "an answer to another request")
         self.answer = answer

@@ -62,7 +62,7 @@ class Link:
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             self._ask(self._party.tick)
 
-    async def run_once(self, until: Callable[[], bool] = lambda: False) -> None:
+    async def run_once(self, until: Callable[[], bool] | None = None) -> None:
         credentials = self._credentials()
         name = credentials.name
         self._heard, self._subscribed = (frozenset(), frozenset()), set()
@@ -78,11 +78,12 @@ class Link:
         ) as client:
             await self._send(client, name, self._ask(self._party.connected))
             self.fault = None
-            log.info("connected", broker=str(credentials.broker), name=name)
+            if until is None:
+                log.info("connected", broker=str(credentials.broker), name=name)
             arrival = asyncio.ensure_future(anext(client.messages))
             try:
                 next_tick = 0.0
-                while not until():
+                while until is None or not until():
                     _check_cancelled()
                     if time.monotonic() >= next_tick:
                         await self._send(client, name, self._ask(self._party.tick))

@@ -15,7 +15,7 @@ Samples = Mapping[str, float | Mapping[str, int] | None]
 """A mapping holds counts by cause, and None is a figure that is not known yet."""
 
 MEANINGS = {
-    "budget_epsilon_total": "Privacy loss spent, summed over days (and at the coordinator, members)",
+    "budget_epsilon_total": "Epsilon spent, summed over days, and at the coordinator over members",
     "key_rotation_age": "Seconds since the newest Paillier key was made",
     "forewarn_broker_connected": "Whether the broker is reachable",
     "forewarn_refused_total": "Messages and sums refused since the start",

@@ -1,4 +1,4 @@
-"""The two pads on each plaintext. Each one's seed is sealed to one party and bound to one update."""
+"""The two pads on each plaintext. Each seed is sealed to one party and bound to one update."""
 
 import hashlib
 from collections.abc import Sequence

@@ -1,11 +1,14 @@
 """What a federation fixes when it is founded."""
 
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
-from forewarn.core.model import ModelSpec
+from forewarn.core.config import load_toml
+from forewarn.core.errors import ForewarnError
+from forewarn.core.model import MODELS, ModelSpec
 from forewarn.core.sketch import SketchSpec
 
 EPSILON = 4.0
@@ -26,3 +29,18 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     sketch: SketchSpec = SketchSpec()
     gate_share: Annotated[float, Meta(gt=0, le=1)] = 0.6
     """The share of a large model's weights that one update carries."""
+
+
+def choose_policy(file: Path | None, model: str | None, epsilon: float | None) -> Policy:
+    """A TOML file or the defaults, with the given choices laid over it."""
+    fields = msgspec.to_builtins(load_toml(file, Policy) if file else Policy())
+    if model is not None:
+        if model not in MODELS:
+            raise ForewarnError(f"there is no model {model!r}; choose from {', '.join(MODELS)}")
+        fields["model"] = msgspec.to_builtins(MODELS[model])
+    if epsilon is not None:
+        fields["epsilon"] = epsilon
+    try:
+        return msgspec.convert(fields, Policy)
+    except msgspec.ValidationError as error:
+        raise ForewarnError(f"this policy will not do: {error}") from None

@@ -40,7 +40,7 @@ def secure_uniform(count: int) -> NDArray[np.float64]:
 
 def secure_normal(count: int) -> NDArray[np.float64]:
     radius = np.sqrt(-2 * np.log(secure_uniform(count)))
-    return radius * np.cos(2 * np.pi * secure_uniform(count))
+    return np.asarray(radius * np.cos(2 * np.pi * secure_uniform(count)))
 
 
 def _delta(mu: float, epsilon: float) -> float:

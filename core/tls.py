@@ -17,7 +17,7 @@ DEFAULT_PORT = 8883
 
 
 class Address(msgspec.Struct, frozen=True):
-    host: Annotated[str, Meta(min_length=1, max_length=253)]
+    host: Annotated[str, Meta(pattern=r"^[\w.:-]{1,253}\Z")]
     port: Annotated[int, Meta(ge=1, le=65_535)]
 
     @classmethod
@@ -25,7 +25,8 @@ class Address(msgspec.Struct, frozen=True):
         try:
             parts = urlsplit(text if "//" in text else f"//{text}")
             host = (parts.hostname or "").encode("idna").decode()
-            return msgspec.convert({"host": host, "port": parts.port or DEFAULT_PORT}, cls)
+            port = DEFAULT_PORT if parts.port is None else parts.port
+            return msgspec.convert({"host": host, "port": port}, cls)
         except ValueError:
             raise ForewarnError(
                 f"{text!r} is no address; write HOST or HOST:PORT, with IPv6 in brackets"

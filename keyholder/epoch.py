@@ -76,7 +76,7 @@ class Epoch:
         ):
             raise Rejected(
                 "bad_weights",
-                f"weights must lie from 1 to {MAX_WEIGHT_IN_SUM}, the largest at most twice the least",
+                f"weights must lie from 1 to {MAX_WEIGHT_IN_SUM}, within a factor of 2",
             )
         if len({(u.body.epoch, u.body.gate, len(u.body.ciphertexts)) for u in updates}) > 1:
             raise Rejected("mixed", "the updates differ in key, gate or length")

@@ -69,7 +69,7 @@ class KeyHolder:
 
     def receive(self, sender: str, payload: bytes, now: float) -> list[Letter]:
         request: Verified[AskKeys | OpenRequest]
-        request = self._signer.verify(payload, AskKeys | OpenRequest, self._signer.federation)
+        request = self._signer.verify_any(payload, AskKeys | OpenRequest, self._signer.federation)
         if isinstance(request.body, AskKeys):
             keys = tuple(self._signer.sign(epoch.key) for epoch in self.epochs)
             return [self._letter("keys", Keys(request.body.nonce, keys, tuple(self._approved)))]

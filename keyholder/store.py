@@ -1,6 +1,7 @@
 """keyholder.db: the approved members, and what the daemon and its commands tell each other."""
 
 import time
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -8,6 +9,7 @@ import msgspec
 from forewarn.core.database import FACTS_TABLE, Facts, open_database, transaction
 from forewarn.core.enrolment import Enrolment, load_enrolment
 from forewarn.core.errors import ForewarnError
+from forewarn.core.files import is_owned
 from forewarn.keyholder.protocol import KeySettings
 
 FORMAT = 1
@@ -30,6 +32,15 @@ class Activity(msgspec.Struct):
     key_issued: float | None = None
     sums_opened: int = 0
     refused: dict[str, int] = {}
+
+
+class Status(Activity, kw_only=True):
+    running: bool
+    fingerprint: str
+    federation: str
+    key_bits: int
+    min_members: int
+    approved: list[Approval]
 
 
 class Store:
@@ -90,3 +101,16 @@ def enrolled(state: Path) -> Enrolment:
             f"{state} holds no key holder; run `forewarn keyholder init TOKEN`, or give its --state"
         )
     return enrolment
+
+
+def status_of(state: Path) -> Status:
+    enrolment, running = enrolled(state), is_owned(state)
+    with closing(Store(state)) as store:
+        return Status(
+            **msgspec.structs.asdict(store.activity() if running else Activity()),
+            **msgspec.structs.asdict(store.settings()),
+            running=running,
+            fingerprint=enrolment.signer.identity.fingerprint,
+            federation=enrolment.charter.federation,
+            approved=store.approvals(),
+        )

@@ -92,7 +92,7 @@ class Contributor:
 
     def receive(self, sender: str, payload: bytes, now: float) -> list[Letter]:
         body: FromCoordinator
-        body = self._signer.verify(payload, FromCoordinator, self._charter.federation).body
+        body = self._signer.verify_any(payload, FromCoordinator, self._charter.federation).body
         if isinstance(body, Version):
             self._take_version(body, payload)
         elif isinstance(body, m.Task):
@@ -105,8 +105,8 @@ class Contributor:
             head = self._take_head(body.head)
             self._settle(body.update, "acknowledged", head)
         elif isinstance(body, m.Standing):
-            self._take_head(body.head)
             if body.nonce == self._heartbeat:
+                self._take_head(body.head)
                 self._told = body.obstacle
         elif body.about in self._last_sent and body.cause != "busy":
             self._told = body.detail
@@ -134,7 +134,7 @@ class Contributor:
             return
         assert self._enrolment.keyholder is not None
         self._floor.check_budget(policy.epsilon, policy.delta)
-        key: m.EpochKey = self._signer.verify(task.key, m.EpochKey, self._enrolment.keyholder).body
+        key = self._signer.verify(task.key, m.EpochKey, self._enrolment.keyholder).body
         self._floor.check_key(public_key(key).n.bit_length(), key.least_members)
         if key.expiry < now + self.pace.lead:
             raise PeerError("expired_key", "the key has expired; check this machine's clock")
@@ -159,7 +159,7 @@ class Contributor:
         self._on_version(loaded)
 
     def _take_head(self, signed: bytes) -> bytes:
-        head: m.Head = self._signer.verify(signed, m.Head, self._charter.federation).body
+        head = self._signer.verify(signed, m.Head, self._charter.federation).body
         if self.head is None or head.sequence > own_body(self.head, m.Head).sequence:
             with transaction(self._db):
                 self._facts.set(f"head {self._member}", signed)

@@ -1,4 +1,4 @@
-"""The alerts that wait to be trained on, kept so that no host's fate depends on another's alerts."""
+"""The alerts that wait to be trained on, kept so that one host's do not affect another's."""
 
 import hashlib
 import secrets
@@ -28,6 +28,7 @@ CREATE TABLE IF NOT EXISTS host_day_alerts (
     pool INTEGER, rank INTEGER, place INTEGER, signature TEXT NOT NULL, time REAL NOT NULL,
     source INTEGER NOT NULL, PRIMARY KEY (pool, rank, place)
 ) WITHOUT ROWID"""
+_HOSTS_PER_READ = 32
 _HOSTS_PER_DELETE = 8
 
 
@@ -50,14 +51,20 @@ class HostDays:
             self._extend(day if pool is None else pool, self._hash(f"{day} {host}"), host, own)
 
     def read(self, pool: int) -> Iterator[HostDay]:
-        rows = self._db.execute(
-            "SELECT rank, signature, time, source FROM host_day_alerts WHERE pool = ? "
-            "ORDER BY rank, place",
-            (pool,),
-        )
-        for _, own in groupby(rows, itemgetter(0)):
-            _, signatures, times, sources = zip(*sorted(own, key=itemgetter(2)), strict=True)
-            yield HostDay(signatures, times, sources)
+        """A few at a time, as one long read would keep the write-ahead log from starting over."""
+        first = -(2**63)
+        while first < 2**63 and (
+            rows := self._db.execute(
+                "SELECT rank, signature, time, source FROM host_day_alerts WHERE pool = ?1 AND "
+                "rank IN (SELECT rank FROM host_days WHERE pool = ?1 AND rank >= ?2 "
+                "ORDER BY rank LIMIT ?3) ORDER BY rank, time, place",
+                (pool, first, _HOSTS_PER_READ),
+            ).fetchall()
+        ):
+            for _, own in groupby(rows, itemgetter(0)):
+                _, signatures, times, sources = zip(*own, strict=True)
+                yield HostDay(signatures, times, sources)
+            first = rows[-1][0] + 1
 
     def forget(self, host: str) -> None:
         """Call it inside a transaction."""

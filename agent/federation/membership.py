@@ -113,7 +113,7 @@ class Membership:
         return {
             "budget_epsilon_total": sum(day.epsilon for day in self._ledger.days()),
             "key_rotation_age": time.time() - issued if issued else None,
-            "forewarn_broker_connected": link and link.fault is None,
+            "forewarn_broker_connected": link.fault is None if link else None,
             "forewarn_refused_total": dict(contributor.refused) if contributor else None,
             "forewarn_updates_waiting": len(self._ledger.outbox()),
         }

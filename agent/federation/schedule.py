@@ -1,4 +1,4 @@
-"""When a member contributes. It depends on the clock and the member's fingerprint, not on alerts."""
+"""When a member contributes. It depends on the clock and its fingerprint, never on alerts."""
 
 import math
 from typing import NamedTuple

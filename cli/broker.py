@@ -1,0 +1,37 @@
+"""`forewarn broker`."""
+
+from typing import Annotated
+
+import typer
+
+from forewarn.cli.services import State, state_of
+
+app = typer.Typer(help="The MQTT broker between all parties.", no_args_is_help=True)
+
+Listen = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="By default the address given at `coordinator init`."),
+]
+
+
+@app.command()
+def run(state: State = None, listen: Listen = None) -> None:
+    """Run the embedded broker on the folder that `coordinator init` made for it."""
+    from forewarn.broker.embedded import run_broker
+    from forewarn.core.lifetime import run_until_stopped
+    from forewarn.core.logs import log_to_stderr
+    from forewarn.core.tls import Address
+
+    log_to_stderr()
+    address = Address.parse(listen) if listen else None
+    run_until_stopped(run_broker(state_of("broker", state), address))
+
+
+@app.command()
+def mosquitto_config(state: State = None, listen: Listen = None) -> None:
+    """Write Mosquitto's TLS settings and access rules into that folder, and print the path."""
+    from forewarn.broker.mosquitto import write_mosquitto_config
+    from forewarn.core.tls import Address
+
+    address = Address.parse(listen) if listen else None
+    print(write_mosquitto_config(state_of("broker", state), address))

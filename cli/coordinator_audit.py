@@ -1,0 +1,60 @@
+"""`forewarn coordinator audit`."""
+
+import re
+import time
+from datetime import UTC, datetime
+from typing import Annotated
+
+import msgspec
+import typer
+
+from forewarn.cli.coordinator import Last, opened
+from forewarn.cli.output import AsJson, print_json, print_table
+from forewarn.cli.services import State, when
+from forewarn.core.errors import ForewarnError
+
+
+def audit(
+    state: State = None,
+    kind: Annotated[str | None, typer.Option(help="Such as update, version or rotation.")] = None,
+    member: Annotated[str | None, typer.Option(help="A name or a fingerprint.")] = None,
+    since: Annotated[datetime | None, typer.Option(help="In UTC.")] = None,
+    last: Last = 1000,
+    verify: Annotated[bool, typer.Option("--verify", help="Check the whole chain.")] = False,
+    head: Annotated[
+        list[str] | None,
+        typer.Option(help="Verify against this head from `forewarn agent status`; repeatable."),
+    ] = None,
+    accept_loss: Annotated[
+        bool, typer.Option("--accept-loss", help="After a restore: record that entries were lost.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List or verify the signed log of all that happened."""
+    with opened(state) as store:
+        if accept_loss:
+            store.accept_loss(time.time())
+        if verify or head or accept_loss:
+            count = store.verify_audit([_parse_head(text) for text in head or ()])
+            if as_json:
+                print_json({"verified": count})
+            else:
+                print(f"All {count:,} entries are intact.")
+            return
+        named = {one.name: one.fingerprint for one in store.roster.everyone()}
+        start = since.replace(tzinfo=UTC).timestamp() if since else 0
+        entries = store.audit.entries(kind, member and named.get(member, member), start, last)
+    if as_json:
+        print_json(entries)
+        return
+    rows = (
+        (one.sequence, when(one.time), one.kind, msgspec.json.encode(one.details).decode())
+        for one in entries
+    )
+    print_table("Audit log", ["Entry", "Time", "Kind", "Details"], rows)
+
+
+def _parse_head(text: str) -> tuple[int, bytes]:
+    if not (found := re.fullmatch(r"(\d{1,18}):([0-9a-fA-F]{64})", text.strip())):
+        raise ForewarnError(f"{text!r} is no head; one is a number, a colon and 64 hex digits")
+    return int(found[1]), bytes.fromhex(found[2])

@@ -1,0 +1,71 @@
+"""`forewarn demo`."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from forewarn.cli.ask import percent, print_forecast
+from forewarn.cli.output import AsJson, print_json, print_table
+from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
+from forewarn.core.extras import require_torch
+from forewarn.core.text import printable
+
+if TYPE_CHECKING:
+    from forewarn.lab.demo import Result
+
+
+def demo(
+    alerts: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="One log for each member; by default, generated alerts."),
+    ] = None,
+    home_nets: HomeNets = None,
+    timezone: Timezone = None,
+    date_order: DateOrder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a whole federation on loopback, as separate processes, and score it."""
+    from forewarn.core.logs import log_to_stderr
+    from forewarn.lab.demo import run_demo
+    from forewarn.lab.members import read_members
+
+    require_torch()
+    log_to_stderr()
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    reading = read_settings(home_nets or ["0.0.0.0/0", "::/0"], timezone, date_order)
+    logs = None if alerts is None else read_members(alerts, reading)
+    result = run_demo(logs, lambda line: print(printable(line), file=sys.stderr))
+    if as_json:
+        print_json(result)
+    else:
+        _print_result(result)
+
+
+def _print_result(result: "Result") -> None:
+    rows = [
+        (
+            one.name,
+            f"{one.alerts:,}",
+            *map(percent, (one.top1, one.top3, one.change_top1, one.shared_top1)),
+            f"{one.epsilon:.2f}",
+            f"{one.bytes_sent:,}",
+        )
+        for one in result.by_member
+    ]
+    means = map(percent, (result.top1, result.top3, result.change_top1, result.shared_top1))
+    print()
+    print_table(
+        f"Accuracy on the last 30% of each member's {'SYNTHETIC ' * result.synthetic}alerts",
+        ["Member", "Alerts", "Top-1", "Top-3", "Change", "Shared alone", "ε", "Bytes sent"],
+        [*rows, ("Mean", "", *means, "", "")],
+    )
+    print(
+        f"{result.versions} versions of {result.parameters} parameters, under "
+        f"{result.key_bits}-bit keys. An update is {result.upload_bytes_per_update:,} bytes.\n"
+        f"ε is per host and day, at δ = {result.delta:g}.\n"
+    )
+    print_forecast(result.forecast)

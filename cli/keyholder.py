@@ -1,0 +1,121 @@
+"""`forewarn keyholder`."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from forewarn.cli.output import AsJson, print_json, print_table
+from forewarn.cli.services import MetricsPort, State, Token, by_cause, state_of, token_text, when
+
+if TYPE_CHECKING:
+    from forewarn.keyholder.store import Store
+
+app = typer.Typer(help="Owns the Paillier key, and opens sums only.", no_args_is_help=True)
+
+Fingerprint = Annotated[str, typer.Argument(help="As the member's own operator gave it to you.")]
+
+
+def _opened(state: Path | None) -> "closing[Store]":
+    from forewarn.keyholder.store import Store, enrolled
+
+    state = state_of("keyholder", state)
+    enrolled(state)
+    return closing(Store(state))
+
+
+@app.command()
+def init(
+    token: Token,
+    state: State = None,
+    key_bits: Annotated[int, typer.Option(help="From 2048 to 4096.")] = 3072,
+    min_members: Annotated[int, typer.Option(help="The fewest members in a sum.")] = 3,
+    as_json: AsJson = False,
+) -> None:
+    """Join a federation as its key holder, and print the fingerprint that members pin."""
+    from forewarn.core.logs import log_to_stderr
+    from forewarn.keyholder.joining import join
+
+    log_to_stderr()
+    enrolment = join(state_of("keyholder", state), token_text(token), key_bits, min_members)
+    fingerprint = enrolment.signer.identity.fingerprint
+    if as_json:
+        print_json({"fingerprint": fingerprint, "federation": enrolment.charter.federation})
+        return
+    typer.echo(
+        "Joined. Start `forewarn keyholder run`, and give each member this fingerprint yourself, "
+        "not through the coordinator's operator:",
+        err=True,
+    )
+    print(fingerprint)
+
+
+@app.command()
+def run(state: State = None, metrics_port: MetricsPort = None) -> None:
+    """Open sums until stopped. Each start makes a new key, and updates under the old one expire."""
+    from forewarn.core.lifetime import run_until_stopped
+    from forewarn.core.logs import log_to_stderr
+    from forewarn.keyholder.service import run_keyholder
+
+    log_to_stderr()
+    run_until_stopped(run_keyholder(state_of("keyholder", state), metrics_port))
+
+
+@app.command()
+def status(state: State = None, as_json: AsJson = False) -> None:
+    """The keys, the approved members, and what was opened or refused."""
+    from forewarn.keyholder.store import status_of
+
+    found = status_of(state_of("keyholder", state))
+    if as_json:
+        print_json(found)
+        return
+    rows = [
+        ("Fingerprint", found.fingerprint),
+        ("Federation", found.federation),
+        ("Daemon", "running" if found.running else "NOT RUNNING"),
+        ("Opens", f"sums of {found.min_members} members or more, with {found.key_bits}-bit keys"),
+    ]
+    if found.running:
+        rows += [
+            ("Broker", found.broker_fault or "connected"),
+            ("Keys", f"{found.keys}, the newest of {when(found.key_issued)}"),
+            ("Sums opened", f"{found.sums_opened:,} since the start"),
+            ("Refused", by_cause(found.refused)),
+        ]
+    print_table("Key holder", ["", ""], rows)
+    approved = ((one.fingerprint, one.name or "", when(one.since)) for one in found.approved)
+    print_table("Approved members", ["Fingerprint", "Name", "Since"], approved)
+
+
+@app.command()
+def approve(
+    fingerprint: Fingerprint,
+    name: Annotated[str | None, typer.Option(help="A note of whose it is.")] = None,
+    state: State = None,
+) -> None:
+    """Let a member's updates count towards a sum. Approve one fingerprint per organisation."""
+    from forewarn.core.identity import parse_fingerprint
+
+    with _opened(state) as store:
+        store.approve(parse_fingerprint(fingerprint), name)
+    print("Approved.")
+
+
+@app.command()
+def withdraw(fingerprint: Fingerprint, state: State = None) -> None:
+    """Take an approval back."""
+    from forewarn.core.identity import parse_fingerprint
+
+    with _opened(state) as store:
+        store.withdraw(parse_fingerprint(fingerprint))
+    print("Withdrawn.")
+
+
+@app.command()
+def rotate(state: State = None) -> None:
+    """Make a new key now. The old one serves updates in flight until it is a day old."""
+    with _opened(state) as store:
+        store.ask_rotation()
+    print("The daemon makes a new key within seconds, or when it is next started.")

@@ -1,0 +1,144 @@
+"""`forewarn agent join`, `leave`, `privacy` and `contribute-history`."""
+
+from collections import Counter
+from datetime import date, timedelta
+from typing import Annotated
+
+import typer
+
+from forewarn.cli.ask import ConfigFile, StateDir
+from forewarn.cli.output import AsJson, print_json, print_table
+from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
+from forewarn.cli.services import Token, Yes, confirm, token_text, when
+from forewarn.core.errors import ForewarnError
+from forewarn.core.extras import require_torch
+from forewarn.core.text import printable
+
+
+def join(
+    token: Token,
+    keyholder: Annotated[
+        str, typer.Option(metavar="FINGERPRINT", help="From the key holder's own operator.")
+    ],
+    state: StateDir = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Enrol this gateway in a federation, and print its fingerprint."""
+    from forewarn.agent.config import resolve_config
+    from forewarn.agent.federation import commands
+    from forewarn.core.logs import log_to_stderr
+
+    require_torch()
+    log_to_stderr()
+    settings = resolve_config(config, state)
+    enrolment = commands.join(settings.state, token_text(token), keyholder, settings.privacy)
+    fingerprint, policy = enrolment.signer.identity.fingerprint, enrolment.charter.policy
+    if as_json:
+        print_json({"name": enrolment.name, "fingerprint": fingerprint, "policy": policy})
+        return
+    typer.echo(
+        f"Joined as {printable(enrolment.name)}, at ε = {policy.epsilon:g} per host and day. Give "
+        "the key holder's operator this fingerprint yourself, for `forewarn keyholder approve`:",
+        err=True,
+    )
+    print(fingerprint)
+
+
+def leave(state: StateDir = None, config: ConfigFile = None, yes: Yes = False) -> None:
+    """Leave the federation. The agent goes on predicting alone."""
+    from forewarn.agent.config import resolve_config
+    from forewarn.agent.federation import commands
+
+    folder = resolve_config(config, state).state
+    name = printable(commands.member_of(folder).name)
+    confirm(
+        f"This deletes the keys of {name} and its unsent updates; what was sent stays sent.", yes
+    )
+    if why_not := commands.leave(folder):
+        print(f"Left, but ask the coordinator's operator to revoke {name}: {printable(why_not)}")
+    else:
+        print("Left.")
+
+
+def privacy(state: StateDir = None, config: ConfigFile = None, as_json: AsJson = False) -> None:
+    """What has left this gateway, when, and at what ε."""
+    from forewarn.agent.config import resolve_config
+    from forewarn.agent.federation import commands
+
+    folder = resolve_config(config, state).state
+    days, offered = commands.days_spent(folder), commands.offered_days(folder)
+    total = sum(day.epsilon for day in days)
+    if as_json:
+        print_json({"days": days, "epsilon_total": total, "history_offered": offered})
+        return
+    if not days:
+        print("Nothing drawn from this gateway's alerts has left it.")
+        return
+    print(
+        "No address, payload, rule text or list of signatures has left this gateway. It has sent\n"
+        "noised, encrypted updates, and heartbeats that do not depend on alerts. Each day's ε\n"
+        "bounds what all other parties together can learn of one host's alerts of that day.\n"
+    )
+    rows = (
+        (
+            _date(day.day),
+            f"{day.epsilon:.2f}",
+            f"{day.delta:g}",
+            f"{day.updates_sent} ({day.acknowledged} acknowledged)",
+            f"{day.bytes_sent:,}",
+            when(day.first_sent),
+            when(day.last_sent),
+        )
+        for day in days
+    )
+    print_table(
+        "By day", ["Alerts of", "ε", "δ", "Updates", "Bytes", "First sent", "Last sent"], rows
+    )
+    print(f"For a host with alerts on all these days, ε adds up to at most {total:.2f}.")
+    if offered:
+        print(f"Older days offered, each for one more day's ε: {', '.join(map(_date, offered))}.")
+
+
+def contribute_history(
+    files: Annotated[
+        list[str] | None, typer.Argument(help="Old logs; by default those that the agent follows.")
+    ] = None,
+    state: StateDir = None,
+    config: ConfigFile = None,
+    home_nets: HomeNets = None,
+    timezone: Timezone = None,
+    date_order: DateOrder = None,
+    yes: Yes = False,
+) -> None:
+    """Offer days from before the join, once."""
+    from forewarn.agent.config import resolve_config
+    from forewarn.agent.federation import commands
+    from forewarn.agent.federation.host_days import MAX_HOSTS
+    from forewarn.agent.readers.files import read_alerts
+    from forewarn.core.clock import DAY
+
+    settings = resolve_config(config, state)
+    policy = commands.member_of(settings.state).charter.policy
+    reading = read_settings(home_nets, timezone, date_order, base=settings.read)
+    logs = files or list(settings.sources.follow)
+    if not logs or "-" in logs:
+        raise ForewarnError("name the old logs; they are read twice, so standard input will not do")
+    alerts = Counter(int(alert.time // DAY) for alert in read_alerts(logs, reading))
+    days = commands.unspent_days(settings.state, alerts)
+    if not days:
+        raise ForewarnError("these logs hold no day from before the join that is still unspent")
+    confirm(
+        f"This offers {sum(alerts[day] for day in days):,} alerts of {len(days)} days, from "
+        f"{_date(min(days))} to {_date(max(days))}. They go with tomorrow's updates, which hold up "
+        f"to {MAX_HOSTS:,} host-days in all.\nEach host-day costs ε = {policy.epsilon:g}, so a host "
+        f"with alerts on all of these days costs up to {policy.epsilon * len(days):g}. A day "
+        "that an earlier installation contributed is paid for again. It cannot be taken back.",
+        yes,
+    )
+    commands.offer_history(settings.state, days, read_alerts(logs, reading))
+    print("Offered.")
+
+
+def _date(day: int) -> str:
+    return (date(1970, 1, 1) + timedelta(days=day)).isoformat()

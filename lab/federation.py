@@ -1,0 +1,130 @@
+"""A whole federation in one process: the daemons' protocol objects and keys, on simulated time."""
+
+import sqlite3
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.federation.contributor import Contributor
+from forewarn.agent.federation.job import Job
+from forewarn.agent.federation.privacy_floor import PrivacyFloor
+from forewarn.agent.federation.tables import add_tables
+from forewarn.agent.federation.training import make_update
+from forewarn.coordinator.founding import Founding
+from forewarn.coordinator.protocol import CAPACITY, Coordinator
+from forewarn.coordinator.roster import KEYHOLDER_NAME
+from forewarn.coordinator.store import Store
+from forewarn.core.charter import Role
+from forewarn.core.clock import DAY, WALL_CLOCK
+from forewarn.core.enrolment import Enrolment
+from forewarn.core.examples import HostDay
+from forewarn.core.identity import Identity
+from forewarn.core.joining import Question, join_request, welcomed
+from forewarn.core.messages import Declared, Update
+from forewarn.core.party import COORDINATOR, guest_name
+from forewarn.core.policy import Policy
+from forewarn.core.tls import Address
+from forewarn.core.version import SharedVersion, load_version
+from forewarn.keyholder.protocol import KeyHolder, KeySettings
+from forewarn.lab.days import host_days_by_day
+from forewarn.lab.wire import Wire
+
+FIRST_DAY = 20_000
+"""The day whose alerts are spent first. The federation is founded when it ends."""
+_STEP_SECONDS = 240
+
+
+class Member:
+    def __init__(self, enrolment: Enrolment, floor: PrivacyFloor, declared: Declared) -> None:
+        self.enrolment = enrolment
+        self.fingerprint = enrolment.signer.identity.fingerprint
+        self.days: Mapping[int, Iterable[HostDay]] = {}
+        self.make_update: Callable[[Job], Update] = lambda job: make_update(
+            job, partial(iter, self.days.get(job.slot.day, ()))
+        )
+        self.version: SharedVersion | None = None
+        self.db = sqlite3.connect(":memory:")
+        add_tables(self.db)
+        self._floor, self._declared = floor, declared
+        self.start(enrolment.joined)
+
+    def start(self, now: float) -> None:
+        self.contributor = Contributor(
+            self.enrolment, self._floor, self._declared, self.db, WALL_CLOCK, now, self._use
+        )
+
+    def _use(self, version: SharedVersion) -> None:
+        self.version = version
+
+
+class Federation:
+    def __init__(
+        self, policy: Policy, keys: KeySettings, state: Path | None = None, capacity: int = CAPACITY
+    ) -> None:
+        self.wire = Wire((FIRST_DAY + 1) * DAY)
+        self.members: list[Member] = []
+        now = self.wire.now
+        self.store = Store.found(Founding.new(Address("localhost", 8883), policy, now), state, now)
+        self.coordinator = Coordinator(self.store, capacity=capacity)
+        self.wire.attach(COORDINATOR, self.coordinator)
+        self.keyholder_signer = self.enrol(KEYHOLDER_NAME, "keyholder").signer
+        self._keys = keys
+        self._floor = PrivacyFloor(policy.epsilon, policy.delta, keys.min_members, keys.key_bits)
+        self.start_keyholder()
+
+    def start_keyholder(self) -> None:
+        self.keyholder = KeyHolder(self.keyholder_signer, self._keys, self.wire.now)
+        self.keyholder.approve_only(frozenset(member.fingerprint for member in self.members))
+        self.wire.attach(self.keyholder_signer.identity.fingerprint, self.keyholder)
+
+    def enrol(self, name: str, role: Role = "member") -> Enrolment:
+        now = self.wire.now
+        invitation = self.store.roster.invite(name, role, DAY, now)
+        pinned = self.store.roster.keyholder() if role == "member" else None
+        applicant = Enrolment(Identity().seed, invitation.charter, pinned, now)
+        question = Question(applicant.signer, join_request(invitation, applicant))
+        guest = guest_name(Identity(invitation.seed).fingerprint)
+        self.wire.tick(COORDINATOR)
+        self.wire.attach(guest, question)
+        self.wire.tick(guest)
+        del self.wire.parties[guest]
+        assert question.answer is not None
+        return welcomed(applicant, question.answer)
+
+    def add_member(
+        self, name: str, declared: Declared | None = None, floor: PrivacyFloor | None = None
+    ) -> Member:
+        member = Member(self.enrol(name), floor or self._floor, declared or Declared())
+        self.members.append(member)
+        self.keyholder.approve_only(frozenset(one.fingerprint for one in self.members))
+        self.wire.tick(self.keyholder_signer.identity.fingerprint)
+        self.wire.attach(member.fingerprint, member.contributor)
+        return member
+
+    def run(self, seconds: float) -> None:
+        """A member that is not attached to the wire is down."""
+        wire, end = self.wire, self.wire.now + seconds
+        while wire.now < end:
+            wire.now += _STEP_SECONDS
+            for name in list(wire.parties):
+                wire.tick(name)
+            for member in self.members:
+                if job := member.contributor.job:
+                    member.contributor.finish(member.make_update(job), wire.now)
+
+    def latest(self) -> SharedVersion:
+        versions, charter = self.store.versions, self.store.founding.charter
+        return load_version(charter.policy, charter.salt, versions.version(versions.current))
+
+
+def train_encrypted(members: Sequence[Sequence[Alert]], policy: Policy) -> SharedVersion:
+    """Members spend their n-th day of alerts together."""
+    federation = Federation(policy, KeySettings())
+    for number, alerts in enumerate(members):
+        days = host_days_by_day(alerts).values()
+        federation.add_member(f"member {number}").days = dict(enumerate(days, FIRST_DAY))
+    pace = federation.coordinator.pace
+    longest = max(len(member.days) for member in federation.members)
+    federation.run(longest * DAY + pace.slot + pace.lead + 2 * _STEP_SECONDS)
+    return federation.latest()

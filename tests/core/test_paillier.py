@@ -1,0 +1,103 @@
+import math
+import secrets
+
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from forewarn.core import paillier
+from forewarn.core.errors import PeerError
+from forewarn.core.packing import (
+    MAX_VALUE,
+    MAX_WEIGHT_IN_SUM,
+    STEPS_PER_DEVIATION,
+    Packing,
+    quantise,
+)
+from forewarn.core.policy import MOST_MEMBERS
+
+KEY = paillier.PrivateKey(2048)
+N = KEY.public.n
+SLOTS = Packing(N, 1).slots
+
+
+def test_the_default_key_has_the_form_that_short_randomisers_need():
+    key = paillier.PrivateKey(3072)
+    p, q = key.phe.p, key.phe.q
+    assert key.public.n.bit_length() == 3072
+    assert p % 4 == q % 4 == 3 and math.gcd(p - 1, q - 1) == 2
+    assert pow(-key.public.h, (p - 1) // 2, p) == 1
+
+
+def test_phe_decrypts_ours_and_ours_decrypt_and_add_phes():
+    plaintexts = [0, 1, N - 1, secrets.randbelow(N)]
+    ours = paillier.encrypt(KEY.public, plaintexts)
+    theirs = [KEY.phe.public_key.raw_encrypt(plaintext) for plaintext in plaintexts]
+    assert [KEY.phe.raw_decrypt(int(ciphertext)) for ciphertext in ours] == plaintexts
+    assert KEY.decrypt(theirs) == plaintexts
+    mixed = paillier.weighted_sum(KEY.public, [ours, theirs], [3, 4])
+    assert KEY.decrypt(mixed) == [7 * plaintext % N for plaintext in plaintexts]
+
+
+def test_a_randomiser_is_h_to_the_n_to_a_fresh_power_of_half_the_keys_length(monkeypatch):
+    drawn, randbits = [], secrets.randbits
+
+    def recorded(bits):
+        assert bits >= 1024
+        drawn.append(randbits(bits))
+        return drawn[-1]
+
+    monkeypatch.setattr(paillier.secrets, "randbits", recorded)
+    ciphertexts = paillier.encrypt(KEY.public, [5, 5])
+    assert ciphertexts == [(1 + 5 * N) * pow(KEY.public.h, N * r, N * N) % N**2 for r in drawn]
+    assert ciphertexts[0] != ciphertexts[1]
+
+
+slot_values = st.one_of(
+    st.sampled_from([-MAX_VALUE, MAX_VALUE, 0, -1]), st.integers(-MAX_VALUE, MAX_VALUE)
+)
+weighted_updates = st.tuples(
+    st.lists(slot_values, min_size=SLOTS + 2, max_size=SLOTS + 2), st.integers(1, MAX_WEIGHT_IN_SUM)
+)
+
+
+@given(st.lists(weighted_updates, min_size=1, max_size=3))
+@example([([MAX_VALUE] * (SLOTS + 2), MAX_WEIGHT_IN_SUM)] * MOST_MEMBERS)
+@example([([-MAX_VALUE] * (SLOTS + 2), MAX_WEIGHT_IN_SUM)] * MOST_MEMBERS)
+@example([([MAX_VALUE * (-1) ** n for n in range(SLOTS + 2)], MAX_WEIGHT_IN_SUM)] * MOST_MEMBERS)
+def test_the_weighted_sum_under_encryption_is_exact_at_the_extremes_of_every_slot_too(updates):
+    values, weights = np.array([one for one, _ in updates]), [weight for _, weight in updates]
+    packing = Packing(N, values.shape[1])
+    # Only the first two plaintexts hold values.
+    encrypted = [paillier.encrypt(KEY.public, packing.pack(one)[:2]) for one in values]
+    opened = KEY.decrypt(paillier.weighted_sum(KEY.public, encrypted, weights))
+    total = packing.unpack(opened + [0] * (packing.plaintexts - 2), sum(weights))
+    np.testing.assert_array_equal(total, weights @ values)
+
+
+@given(st.sampled_from([2048, 2304, 3072, 4096]), st.integers(1, 40_000), st.integers(0, 99))
+def test_packing_round_trips_for_any_key_size_and_length(bits, length, seed):
+    packing = Packing(2 ** (bits - 1) + 1, length)
+    values = np.random.default_rng(seed).integers(-MAX_VALUE, MAX_VALUE + 1, length)
+    np.testing.assert_array_equal(packing.unpack(packing.pack(values), 1), values)
+
+
+@given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=50))
+def test_quantising_errs_by_at_most_a_step_within_the_range(values):
+    exact = np.clip(np.array(values) * STEPS_PER_DEVIATION, -MAX_VALUE, MAX_VALUE)
+    steps = quantise(np.array(values))
+    assert np.abs(steps - exact).max() <= 1 and np.abs(steps).max() <= MAX_VALUE
+
+
+def test_quantising_is_unbiased():
+    assert quantise(np.full(200_000, -0.3 / STEPS_PER_DEVIATION)).mean() == pytest.approx(
+        -0.3, abs=0.01
+    )
+
+
+@pytest.mark.parametrize("junk", [N // 3, MAX_VALUE + 1, 1 << (24 * 10)])
+def test_a_sum_that_no_well_formed_updates_have_is_refused(junk):
+    packing = Packing(N, 10)
+    with pytest.raises(PeerError, match="sum"):
+        packing.unpack([junk] + [0] * (packing.plaintexts - 1), total_weight=1)
