@@ -1,10 +1,10 @@
 """Scores any predictor, in process or over the socket: predict, then observe."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 
 from forewarn.agent.alert import Alert
+from forewarn.agent.forecast import running_score
 from forewarn.agent.forecast.results import Forecast
 
 HISTORY_PERCENT = 70
@@ -17,24 +17,7 @@ def split_history(alerts: Iterable[Alert]) -> tuple[list[Alert], list[Alert]]:
     return ordered[:cut], ordered[cut:]
 
 
-@dataclass
-class Tally:
-    scored: int = 0
-    top1_hits: int = 0
-    top3_hits: int = 0
-    changes: int = 0
-    change_hits: int = 0
-
-    def add(
-        self, actual: str, previous: str, next: Sequence[str], next_different: Sequence[str]
-    ) -> None:
-        self.scored += 1
-        self.top1_hits += actual in next[:1]
-        self.top3_hits += actual in next[:3]
-        if actual != previous:
-            self.changes += 1
-            self.change_hits += actual in next_different[:1]
-
+class Tally(running_score.Tally):
     def add_forecast(self, actual: str, previous: str, forecast: Forecast) -> None:
         self.add(
             actual,

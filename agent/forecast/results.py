@@ -46,7 +46,7 @@ class WatchedHost(msgspec.Struct, gc=False):
     host: str
     probability: float
     history: int
-    last_alert: PastAlert
+    last_alert: PastAlert | None
 
 
 class Watchlist(msgspec.Struct, gc=False):

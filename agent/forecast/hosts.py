@@ -1,0 +1,124 @@
+"""Each host's recent alerts, packed, in bounded memory."""
+
+import struct
+from collections import OrderedDict
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.forecast.roster import Roster
+from forewarn.agent.forecast.traffic import LATEST_TIME
+from forewarn.core.features import HISTORY
+
+SHORT_HISTORY = 24
+LONG_HISTORIES = 1024
+"""So many of the latest hosts keep HISTORY alerts, and the others SHORT_HISTORY."""
+MOST_HAD = 4096
+MEAN_HAD = 64
+NAMED_SENDERS = 4
+
+RECORD = np.dtype(
+    [("time", "<f8"), ("signature", "<i4"), ("sender", "<u4"), ("from", "<u2"), ("to", "<u2")]
+)
+_RECORD = struct.Struct("<diIHH")
+_ID = struct.Struct("<i")
+
+
+class Host(msgspec.Struct, array_like=True, gc=False):
+    name: str
+    serial: int = 0
+    """Stands for the host in the counts. Never given twice, so a forgotten host's are lost."""
+    slot: int = 0
+    alerts: int = 0
+    step: int = 0
+    """The number of the site's alert that was this host's last."""
+    seen: float = 0.0
+    """When that was, by the log's clock."""
+    records: bytes = b""
+    """Newest first."""
+    had: bytes = b""
+    """Its distinct signatures, oldest first."""
+    senders: str = ""
+    """The sources of its last alerts, newest first, one to a line."""
+
+    def recent(self, most: int) -> NDArray[np.void]:
+        return np.frombuffer(self.records, RECORD, min(most, len(self.records) // _RECORD.size))
+
+    def last_signature(self) -> int:
+        return int(_RECORD.unpack_from(self.records)[1]) if self.records else 0
+
+    def last_sender(self) -> str | None:
+        return self.senders.partition("\n")[0] or None
+
+    def had_ids(self) -> list[int]:
+        return [id_ for (id_,) in _ID.iter_unpack(self.had)]
+
+    def has_had(self, signature: int) -> bool:
+        found = self.had.find(_ID.pack(signature))
+        return found >= 0 and (found % _ID.size == 0 or signature in self.had_ids())
+
+
+class Hosts:
+    def __init__(self, limit: int) -> None:
+        self.roster: Roster[Host] = Roster()
+        self.by_slot: list[Host | None] = []
+        self.long: OrderedDict[str, Host] = OrderedDict()
+        self._limit = limit
+        self._free: list[int] = []
+        self._had_bytes = 0
+
+    def admit(self, host: Host) -> None:
+        self._had_bytes += len(host.had)
+        if self._free:
+            host.slot = self._free.pop()
+            self.by_slot[host.slot] = host
+        else:
+            host.slot = len(self.by_slot)
+            self.by_slot.append(host)
+        self.roster.touch(host)
+
+    def surplus(self) -> Host | None:
+        """The host that must go before another alert is taken."""
+        crowded = len(self.roster) > self._limit
+        # The floor lets a small table hold a few hosts that have had very much.
+        bloated = self._had_bytes > _ID.size * MEAN_HAD * max(self._limit, 10_000)
+        return self.roster.stalest() if crowded or bloated else None
+
+    def remove(self, host: Host) -> None:
+        self.roster.remove(host.name)
+        self.long.pop(host.name, None)
+        self.by_slot[host.slot] = None
+        self._free.append(host.slot)
+        self._had_bytes -= len(host.had)
+
+    def forget_sender(self, address: str) -> None:
+        for host in self.roster:
+            if address in host.senders:
+                senders = host.senders.split("\n")
+                host.senders = "\n".join("" if each == address else each for each in senders)
+
+    def note_new(self, host: Host, signature: int) -> None:
+        self._had_bytes -= len(host.had)
+        host.had = host.had[_ID.size * (1 - MOST_HAD) :] + _ID.pack(signature)
+        self._had_bytes += len(host.had)
+
+    def record(
+        self, host: Host, alert: Alert, time: float, step: int, signature: int, sender: int
+    ) -> None:
+        ports = (alert.src_port or 0) & 0xFFFF, (alert.dst_port or 0) & 0xFFFF
+        stated = alert.time if 0 <= alert.time <= LATEST_TIME else time
+        earlier = host.records[: (HISTORY - 1) * _RECORD.size]
+        host.records = _RECORD.pack(stated, signature, sender, *ports) + earlier
+        senders = host.senders.split("\n")[: NAMED_SENDERS - 1]
+        host.senders = "\n".join([alert.src or "", *senders])
+        host.alerts += 1
+        host.step, host.seen = step, time
+        self.roster.touch(host)
+        if host.alerts > SHORT_HISTORY:
+            self.long[host.name] = host
+            self.long.move_to_end(host.name)
+            if len(self.long) > LONG_HISTORIES:
+                _, idle = self.long.popitem(last=False)
+                idle.records = idle.records[: SHORT_HISTORY * _RECORD.size]

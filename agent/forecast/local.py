@@ -1,0 +1,113 @@
+"""The site's own forecast. Nothing from the federation enters it."""
+
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forewarn.agent.forecast.contexts import views
+from forewarn.agent.forecast.counts import KEPT, ContextCounts, Followers
+from forewarn.agent.forecast.gate import CANDIDATES, Floats, Gate
+from forewarn.agent.forecast.habits import describe_candidates, describe_situation
+from forewarn.agent.forecast.hosts import Host
+from forewarn.agent.forecast.signatures import SLOT_MASK, Signature, Signatures
+from forewarn.agent.forecast.situation import Situation
+from forewarn.agent.forecast.traffic import Senders, Traffic
+
+_BLANK = Situation(Host(""), Traffic(), Senders())
+EXPERTS = [words for words, group in views(_BLANK).items() for _ in group]
+"""What each count expert looks at."""
+
+_SALTS = np.random.default_rng(0).integers(1, 2**63, len(EXPERTS))
+_OTHER = Signature("", -1)
+_ONES = np.ones(KEPT, np.float32)
+_MEAN = np.full((1, len(EXPERTS)), 1 / len(EXPERTS), np.float32)
+# Lets the host's own last alerts stand as candidates, also where they were not learned from.
+_RECENT_VOTES = 0.5 * 0.85 ** np.arange(32)
+
+
+class Assessment(NamedTuple):
+    """A forecast, with all that learning from its outcome needs."""
+
+    ids: list[int]
+    """The candidates. The first stands for all others."""
+    chances: list[float]
+    runners_up: NDArray[np.intp]
+    """Slots of further signatures, the likeliest first."""
+    followers: Followers
+    counts: Floats
+    """By expert and candidate."""
+    candidates: Floats
+    situation: Floats
+
+
+class LocalPredictor:
+    def __init__(self) -> None:
+        self._counts = ContextCounts()
+        blank = self._counts.look_up(_SALTS, 0.0)
+        _, candidates, situation = _features(_BLANK, blank, [_OTHER])
+        self._gate = Gate(candidates.shape[1], len(situation))
+        self.arrays = [*self._counts.arrays, *self._gate.arrays]
+
+    def assess(self, now: Situation, signatures: Signatures) -> Assessment:
+        hashes = map(hash, chain.from_iterable(views(now).values()))
+        keys = np.fromiter(hashes, np.int64, len(EXPERTS)) ^ _SALTS
+        followers = self._counts.look_up(keys, now.traffic.clock.now)
+        slots = _nominate(now, followers)
+        known = filter(None, map(signatures.by_slot.get, slots[: CANDIDATES - 1].tolist()))
+        chosen = [_OTHER, *known]
+        counts, candidates, situation = _features(now, followers, chosen)
+        return Assessment(
+            [signature.id for signature in chosen],
+            self._gate.chances(candidates, situation).tolist(),
+            slots[CANDIDATES - 1 :],
+            followers,
+            counts,
+            candidates,
+            situation,
+        )
+
+    def learn(self, assessment: Assessment, signature: int, time: float, step: int) -> None:
+        outcome = assessment.ids.index(signature) if signature in assessment.ids else 0
+        self._gate.learn(assessment.candidates, assessment.situation, outcome)
+        self._counts.count(assessment.followers, signature, time, step)
+
+
+def _nominate(now: Situation, followers: Followers) -> NDArray[np.intp]:
+    """The slots of the signatures that any expert votes for, those with most votes first."""
+    recent = now.signature_array[: len(_RECENT_VOTES)]
+    shares = followers.counts / (followers.totals[:, None] + 0.5)
+    voted = np.concatenate([followers.signatures.ravel(), recent]) & SLOT_MASK
+    votes = np.bincount(voted, np.concatenate([shares.ravel(), _RECENT_VOTES[: len(recent)]]))
+    votes[0] = 0
+    slots = (votes > 0).nonzero()[0]
+    return slots.take((-votes.take(slots)).argsort(kind="stable"))
+
+
+def _features(
+    now: Situation, followers: Followers, chosen: list[Signature]
+) -> tuple[Floats, Floats, Floats]:
+    ids = np.array([signature.id for signature in chosen], np.int32)
+    matches = followers.signatures == ids[:, None, None]
+    counts = ((matches * followers.counts).reshape(-1, KEPT) @ _ONES).reshape(len(ids), -1).T
+    shares = counts / (followers.totals[:, None] + 0.5)
+    logs = np.log1p(shares * 50) / 4
+    features = np.concatenate(
+        [
+            np.zeros((1, len(ids)), np.float32),
+            shares,
+            logs,
+            (followers.latest[:, None] == ids) * np.float32(0.5),
+            np.log1p(_MEAN @ shares * 500) / 2,
+            _MEAN @ logs * 4,
+            shares.max(0, keepdims=True),
+            *describe_candidates(now, ids, chosen),
+        ]
+    ).T.copy()
+    features[0] = 0
+    features[0, 0] = 1
+    confidence = followers.totals / (followers.totals + 2)
+    favourite = features[min(1, len(ids) - 1)] / 2
+    described = np.array(describe_situation(now), np.float32)
+    return counts, features, np.concatenate([described, confidence, favourite])

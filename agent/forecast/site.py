@@ -1,0 +1,104 @@
+"""All that is remembered of the alerts themselves. Keeping it costs little, so it misses none."""
+
+from collections.abc import Mapping
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.forecast.hosts import Host, Hosts
+from forewarn.agent.forecast.settings import ForecastSettings
+from forewarn.agent.forecast.signatures import Signatures
+from forewarn.agent.forecast.situation import WINDOW, Situation
+from forewarn.agent.forecast.traffic import Senders, Traffic, address_key
+from forewarn.agent.forecast.watch import Watch, WatchState
+from forewarn.agent.rules import Rule
+
+# No host expires on the word of a few alerts, nor so many at once that the agent pauses.
+_STEADY_ALERTS = 20
+_EXPIRY_ROUNDS = 8
+
+
+class Site:
+    def __init__(
+        self,
+        settings: ForecastSettings,
+        rules: Mapping[str, Rule],
+        traffic: Traffic,
+        watch: WatchState,
+    ) -> None:
+        self.traffic, self.rules = traffic, rules
+        self.signatures = Signatures(settings.max_signatures)
+        self.hosts = Hosts(settings.max_hosts)
+        self.senders = Senders()
+        self.watch = Watch(self.hosts, settings.max_hosts, watch)
+        self._retention = settings.retention_days * 86_400
+
+    def host(self, name: str) -> Host:
+        """An unknown host comes as it will be admitted, if the next alert is its first."""
+        return self.hosts.roster.get(name) or Host(name, serial=self.traffic.step + 1)
+
+    def situation(self, host: Host) -> Situation:
+        return Situation(host, self.traffic, self.senders)
+
+    def describe(self, signature: str) -> tuple[str | None, int | None]:
+        """Its name and severity: what its alerts last said, else what its rule does."""
+        fired, rule = self.signatures.roster.get(signature), self.rules.get(signature)
+        name, severity = (fired.title, fired.severity) if fired else (None, None)
+        return (name or rule.name, severity or rule.severity) if rule else (name, severity)
+
+    def record(self, host: Host, alert: Alert) -> int:
+        """Returns the id of the alert's signature."""
+        traffic, sender = self.traffic, address_key(alert.src)
+        earlier = traffic.clock.now
+        time = traffic.clock.read(alert.time)
+        step = traffic.step = traffic.step + 1
+        signature = self.signatures.record(alert, time, step).id
+        self.watch.settle_trials(time)
+        if not host.alerts:
+            self.hosts.admit(host)
+        self.hosts.record(host, alert, time, step, signature, sender)
+        self.watch.record(
+            host, time, signature, alert.severity or self.describe(alert.signature)[1]
+        )
+        traffic.signatures = (signature, traffic.signatures[0], traffic.signatures[1])
+        traffic.host, traffic.sender = address_key(host.name), sender
+        traffic.port, traffic.gap = (alert.dst_port or 0) & 0xFFFF, abs(time - earlier)
+        self.senders.record(sender, signature, traffic.port, step)
+        return signature
+
+    def prune(self) -> None:
+        """Drops the hosts that there is no room for, and some that have been idle for too long."""
+        self._make_room()
+        clock = self.traffic.clock
+        if clock.steady < _STEADY_ALERTS:
+            return
+        for _ in range(_EXPIRY_ROUNDS):
+            stalest = self.hosts.roster.stalest_of_each_kind()
+            expired = [host for host in stalest if abs(clock.now - host.seen) > self._retention]
+            if not expired:
+                return
+            self._drop(expired[0])
+
+    def restore_host(self, host: Host, watched: bytes | None) -> None:
+        """Without its row of the watchlist, that is rebuilt from the host's last alerts."""
+        self.hosts.admit(host)
+        if watched is not None:
+            self.watch.set_row(host, watched)
+        else:
+            for time, id_, *_ in host.recent(WINDOW)[::-1].tolist():
+                _, severity = self.describe("".join(self.signatures.names([id_])))
+                self.watch.record(host, min(time, host.seen), id_, severity)
+        self._make_room()
+
+    def forget(self, address: str) -> None:
+        if (host := self.hosts.roster.get(address)) is not None:
+            self._drop(host)
+        self.hosts.forget_sender(address)
+        self.senders.forget(address_key(address))
+        self.watch.forget(address)
+
+    def _make_room(self) -> None:
+        while (host := self.hosts.surplus()) is not None:
+            self._drop(host)
+
+    def _drop(self, host: Host) -> None:
+        self.watch.set_row(host)
+        self.hosts.remove(host)

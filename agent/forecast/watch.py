@@ -1,0 +1,172 @@
+"""The chance of a severe alert on each host within a horizon. The federation has no say in it."""
+
+import struct
+from math import exp, log
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from forewarn.agent.forecast.hosts import Host, Hosts
+from forewarn.agent.forecast.signatures import SLOT_MASK
+
+Floats = NDArray[np.float64]
+
+SHORTLIST = 2048
+TRIAL_HOSTS = 96
+TRIALS_PER_HORIZON = 4
+
+# Times are in horizons. A "visit" is a severe alert after a horizon or more without one.
+_ROW = struct.Struct("<10d")
+_MERIT, _LAST, _ALERTS, _LAST_SEVERE, _FAST, _SLOW, _VISITS, _QUIET, _BUSY, _SIGNATURE = range(10)
+_FAST_LIFE, _SLOW_LIFE, _VISITS_LIFE = 0.3, 4.0, 100.0
+_NEVER = 1e4
+_PRIOR = np.array([-2.0, -0.4, -0.1, 0.0, 0.1, 0.1, 0.5, 0.5, 0.3, 0.1, 0.5, 0.0, 0.5, 0.0, 0.5])
+_PRIOR_STRENGTH = 3.0
+_MEMORY = 0.998
+
+
+class Trial(msgspec.Struct, array_like=True):
+    """Hosts as they stood at one moment, kept until the horizon has shown what came of them."""
+
+    time: float
+    hosts: list[str]
+    features: bytes
+    signatures: list[int]
+
+
+class WatchState(msgspec.Struct):
+    horizon: float
+    severity: int
+    trials: list[Trial] = []
+
+
+class Watch:
+    """Logistic regression on fading counts, fitted by Newton steps to the site's own outcomes."""
+
+    def __init__(self, hosts: Hosts, most_hosts: int, state: WatchState) -> None:
+        self.state, self._hosts = state, hosts
+        self._rows = np.zeros((most_hosts + 2, _ROW.size // 8))
+        self._bytes = self._rows.data.cast("B")
+        self._weights = _PRIOR.copy()
+        self._curvature = np.zeros((len(_PRIOR), len(_PRIOR)))
+        # By a host's last signature: how far outcomes beat their forecasts, and in how many trials.
+        self._sequels = np.zeros((SLOT_MASK + 1, 2))
+        self.arrays = [self._weights, self._curvature, self._sequels]
+
+    def row(self, host: Host) -> bytes:
+        return bytes(self._rows[host.slot].data)
+
+    def set_row(self, host: Host, row: bytes = bytes(_ROW.size)) -> None:
+        self._bytes[host.slot * _ROW.size : (host.slot + 1) * _ROW.size] = row
+
+    def record(self, host: Host, seconds: float, signature: int, severity: int | None) -> None:
+        time, offset = seconds / self.state.horizon + _NEVER, host.slot * _ROW.size
+        _, last, alerts, severe, fast, slow, visits, quiet, busy, _ = _ROW.unpack_from(
+            self._bytes, offset
+        )
+        alerts = alerts * exp(-abs(time - last)) + 1
+        if severity is None or severity <= self.state.severity:
+            gap = abs(time - severe)
+            fast = fast * exp(-gap / _FAST_LIFE) + 1
+            slow = slow * exp(-gap / _SLOW_LIFE) + 1
+            busy = busy * exp(-gap / _SLOW_LIFE) + min(gap * 4, 1)
+            visits = visits * exp(-gap / _VISITS_LIFE) + min(gap, 1)
+            quiet, severe = gap if gap > 0.5 else quiet, time
+        # Counts that fade at one rate keep their order, so this stays comparable between hosts.
+        merit = max(time + log(alerts) - _SLOW_LIFE, severe + _SLOW_LIFE * log(slow * visits + 1))
+        row = merit, time, alerts, severe, fast, slow, visits, quiet, busy, signature & SLOT_MASK
+        _ROW.pack_into(self._bytes, offset, *row)
+
+    def likeliest(self, seconds: float, k: int) -> list[tuple[Host, float]]:
+        slots = self._shortlist(max(k, SHORTLIST))
+        chances = self._chances(self._features(slots, seconds))
+        best = np.argsort(-chances, kind="stable")[:k]
+        hosts = [self._hosts.by_slot[slot] for slot in slots[best]]
+        return [(h, p) for h, p in zip(hosts, chances[best].tolist(), strict=True) if h is not None]
+
+    def settle_trials(self, seconds: float) -> None:
+        """Call before an alert is recorded: one that comes after a horizon must not count."""
+        trials, horizon = self.state.trials, self.state.horizon
+        while trials and abs(seconds - trials[0].time) > horizon:
+            trial = trials.pop(0)
+            if trial.time < seconds:
+                self._learn(trial)
+
+    def open_trial(self, seconds: float, step: int) -> None:
+        trials = self.state.trials
+        if trials and seconds - trials[-1].time < self.state.horizon / TRIALS_PER_HORIZON:
+            return
+        slots = self._shortlist(SHORTLIST)
+        features = self._features(slots, seconds)
+        # Half are the likeliest, which an analyst will see; the others are spread over the rest.
+        order, half = np.argsort(-self._chances(features), kind="stable"), TRIAL_HOSTS // 2
+        stride = len(order) // half + 1
+        chosen = np.concatenate([order[:half], order[half + step % stride :: stride]])
+        hosts = [self._hosts.by_slot[slot] for slot in slots[chosen]]
+        signatures = self._rows[slots[chosen], _SIGNATURE].astype(int).tolist()
+        names = [host.name if host else "" for host in hosts]
+        trials.append(Trial(seconds, names, features[chosen].tobytes(), signatures))
+
+    def forget(self, name: str) -> None:
+        for trial in self.state.trials:
+            trial.hosts = ["" if host == name else host for host in trial.hosts]
+
+    def _shortlist(self, most: int) -> NDArray[np.intp]:
+        merits = self._rows[: len(self._hosts.by_slot), _MERIT].copy()
+        if len(merits) > most:
+            best = np.argpartition(merits, -most)[-most:]
+            return best[merits[best] > 0]
+        return merits.nonzero()[0]
+
+    def _features(self, slots: NDArray[np.intp], seconds: float) -> Floats:
+        rows = self._rows.take(slots, axis=0).T
+        time = seconds / self.state.horizon + _NEVER
+        idle = np.minimum(np.abs(time - rows[_LAST]), _NEVER)
+        calm = np.minimum(np.abs(time - rows[_LAST_SEVERE]), _NEVER)
+        slowly = np.exp(-np.minimum(calm / _SLOW_LIFE, 50))
+        visits = rows[_VISITS] * np.exp(-calm / _VISITS_LIFE)
+        due = rows[_QUIET] - calm
+        surplus, trials = self._sequels.take(rows[_SIGNATURE].astype(np.intp), axis=0).T
+        features = [
+            np.ones(len(slots)),
+            np.log(np.minimum(calm, 200) + 0.01),
+            np.log(np.minimum(idle, 200) + 0.01),
+            rows[_VISITS] > 0,
+            np.log1p(rows[_FAST] * np.exp(-np.minimum(calm / _FAST_LIFE, 50))),
+            np.log1p(rows[_SLOW] * slowly),
+            np.log1p(rows[_BUSY] * slowly),
+            np.log1p(visits),
+            np.log1p(rows[_BUSY]),
+            np.log1p(rows[_ALERTS] * np.exp(-np.minimum(idle, 50))),
+            (due > 0) & (due < 1),
+            (due >= 1) & (rows[_VISITS] > 2),
+            np.exp(-np.minimum(calm, 50)),
+            np.exp(-np.minimum(calm * 20, 50)),
+            4 * surplus / (trials + 8),
+        ]
+        return np.array(features).T
+
+    def _chances(self, features: Floats) -> Floats:
+        return np.asarray(0.5 + 0.5 * np.tanh(features @ self._weights / 2))
+
+    def _learn(self, trial: Trial) -> None:
+        hosts = [self._hosts.roster.get(name) for name in trial.hosts]
+        kept = np.array([host is not None for host in hosts], bool)
+        features = np.frombuffer(trial.features).reshape(-1, len(_PRIOR))[kept]
+        last_severe = self._rows[[host.slot for host in hosts if host is not None], _LAST_SEVERE]
+        outcomes = last_severe > trial.time / self.state.horizon + _NEVER
+        chances = self._chances(features)
+        # Trials overlap, so each counts for a part of one.
+        errors = (outcomes - chances) / TRIALS_PER_HORIZON
+        spread = (chances * (1 - chances) + 0.01) / TRIALS_PER_HORIZON
+        self._curvature *= _MEMORY
+        self._curvature += features.T * spread @ features
+        damped = self._curvature + _PRIOR_STRENGTH * np.eye(len(_PRIOR))
+        self._weights += np.linalg.solve(damped, errors @ features)
+
+        signatures = np.array(trial.signatures, np.intp)[kept]
+        without = self._chances(features * (np.arange(len(_PRIOR)) < len(_PRIOR) - 1))
+        self._sequels[signatures] *= 0.99
+        gained = np.stack([outcomes - without, np.ones(len(outcomes))], axis=1)
+        np.add.at(self._sequels, signatures, gained / TRIALS_PER_HORIZON)
