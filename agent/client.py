@@ -71,11 +71,11 @@ class Client:
 
     def observe(self, alert: Alert) -> None:
         """When this returns the alert is stored, and the next `predict` reflects it."""
-        self._ask(_observe(alert), object)
+        self._ask(observe_request(alert), object)
 
     def observe_many(self, alerts: Iterable[Alert]) -> None:
         """Pipelined. It stops soon after a refusal, and raises that."""
-        requests = map(_observe, alerts)
+        requests = map(observe_request, alerts)
         while group := list(islice(requests, _PIPELINED)):
             self._send(group)
             for line in [self._read_line() for _ in group]:
@@ -118,7 +118,7 @@ class Client:
         )
 
 
-def _observe(alert: Alert) -> Observe:
+def observe_request(alert: Alert) -> Observe:
     fields = {k: v for k, v in msgspec.structs.asdict(alert).items() if v is not None}
     return Observe(fields | {"time": datetime.fromtimestamp(alert.time, UTC)})
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 from msgspec.structs import replace
@@ -14,18 +15,21 @@ from forewarn.agent.readers.settings import ReadSettings
 from forewarn.agent.rules import RuleSettings
 from forewarn.agent.sources.settings import SourceSettings
 from forewarn.core.config import load_toml
+from forewarn.core.messages import Declared
 
 
 class AgentConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     state: Path = msgspec.field(default_factory=lambda: default_places().state)
     socket: Path = msgspec.field(default_factory=lambda: default_places().socket)
     socket_group: str | None = None
+    metrics_port: Annotated[int, msgspec.Meta(ge=1, le=65535)] | None = None
     read: ReadSettings = ReadSettings()
     sources: SourceSettings = SourceSettings()
     forecast: ForecastSettings = ForecastSettings()
     rules: RuleSettings = RuleSettings()
     forecast_log: ForecastLogSettings = ForecastLogSettings()
     privacy: PrivacyFloor = PrivacyFloor()
+    federation: Declared = Declared()
 
 
 def resolve_config(
@@ -55,7 +59,7 @@ def _anchored(config: AgentConfig, folder: Path) -> AgentConfig:
         config,
         state=_under(folder, config.state),
         socket=_under(folder, config.socket),
-        sources=replace(sources, follow=_absolute(sources.follow, folder)),
+        sources=sources.with_paths(lambda path: str(_under(folder, path))),
         rules=RuleSettings(
             rules.files and _absolute(rules.files, folder),
             rules.classifications and _absolute(rules.classifications, folder),

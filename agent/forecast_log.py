@@ -1,6 +1,7 @@
 """Announces forecasts that are worth an analyst's time, to a file and to subscribers."""
 
 import asyncio
+import errno
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -11,9 +12,10 @@ import msgspec
 from forewarn.agent.alert import Alert
 from forewarn.agent.api.messages import ForecastDetail, ForecastEvent
 from forewarn.agent.forecast.results import Forecast
-from forewarn.agent.forecast_log_file import ForecastLogSettings, append_lines
-from forewarn.agent.live import RETRY_SECONDS, STORAGE_ERRORS, LivePredictor
+from forewarn.agent.forecast_log_file import ForecastLogSettings, append_lines, blank_lines
+from forewarn.agent.live import RETRY_SECONDS, LivePredictor
 from forewarn.agent.sources.batch import Batch
+from forewarn.core.database import STORAGE_ERRORS
 from forewarn.core.errors import ForewarnError
 
 FRESH_SECONDS = 900.0
@@ -28,18 +30,15 @@ class ForecastLog:
 
     def __init__(self, settings: ForecastLogSettings, state: Path, live: LivePredictor) -> None:
         self.subscribers: set[Callable[[bytes], None]] = set()
-        self.path = (settings.path or state / "forecasts.json") if settings.enabled else None
         self.written = self.passed_over = 0
-        self._settings, self._live = settings, live
+        self._settings, self._state, self._live = settings, state, live
         self._waiting: OrderedDict[str, Alert] = OrderedDict()
         self._wake = asyncio.Event()
         self._log_time = self._replaying_until = self._next_expiry = 0.0
-        try:
-            self._append(b"")
-        except OSError as error:
-            raise ForewarnError(
-                f"cannot write {self.path}: {error.strerror}; change forecast_log.path"
-            ) from error
+
+    @property
+    def path(self) -> Path | None:
+        return self._file() if self._settings.enabled else None
 
     def notice(self, batch: Batch) -> None:
         if not batch.alerts or not (self.path or self.subscribers):
@@ -56,15 +55,41 @@ class ForecastLog:
             self.passed_over += 1
         self._wake.set()
 
-    async def run(self) -> None:
+    async def run(self, settings: ForecastLogSettings) -> None:
+        self._settings = settings
+        try:
+            self._append(b"")
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise ForewarnError(
+                    f"cannot write {self.path}: {error.strerror}; change forecast_log.path"
+                ) from error
         while True:
-            await self._wake.wait()
-            await asyncio.sleep(_GATHER_SECONDS)
-            self._wake.clear()
             while self._waiting:
                 async with self._live.lock:
-                    rest = self._look_at_next_host()
+                    rest = self._look_at_next_host() if self._waiting else 0.0
                 await asyncio.sleep(rest)
+            self._wake.clear()
+            await self._wake.wait()
+            await asyncio.sleep(_GATHER_SECONDS)
+
+    async def forget(self, address: str) -> None:
+        """Call it with the predictor's lock held."""
+        for host, alert in list(self._waiting.items()):
+            if address in (host, alert.src, alert.dst):
+                del self._waiting[host]
+        quoted = msgspec.json.encode(address)
+        await blank_lines(self._file(), lambda line: quoted in line)
+
+    async def expire(self, retention_seconds: float) -> None:
+        """By the log's own clock. A line starts with its timestamp, so lines sort by time."""
+        if self._log_time > retention_seconds:
+            oldest = time.strftime("%Y-%m-%d", time.gmtime(self._log_time - retention_seconds))
+            start = b'{"timestamp":"%b' % oldest.encode()
+            await blank_lines(self._file(), lambda line: line < start)
+
+    def _file(self) -> Path:
+        return self._settings.path or self._state / "forecasts.json"
 
     def _look_at_next_host(self) -> float:
         """Returns how long to rest. An old log yields only what held at its end."""
@@ -80,6 +105,8 @@ class ForecastLog:
             self._live.note_storage_error(error)
             self._waiting[host] = alert
             return RETRY_SECONDS
+        except Exception:
+            self._live.faults.note_exception("forecast_log")
         return (time.thread_time() - started) * (1 / CPU_SHARE - 1)
 
     def _announce(self, forecast: Forecast, alert: Alert) -> None:

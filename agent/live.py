@@ -1,9 +1,7 @@
 """The running predictor: each alert is stored first, then observed, and survives a restart."""
 
 import asyncio
-import sqlite3
 import time
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -16,9 +14,9 @@ from forewarn.agent.sources.batch import Batch
 from forewarn.agent.store import Entry, Store
 from forewarn.agent.store_snapshot import SnapshotFile
 from forewarn.agent.thinning import Thinning, is_learned
+from forewarn.core.database import STORAGE_ERRORS
 from forewarn.core.version import SharedVersion
 
-STORAGE_ERRORS = (sqlite3.OperationalError, OSError)
 RETRY_SECONDS = 1.0
 # A snapshot is due when a restart would replay this much.
 MAX_JOURNAL_BYTES = 32 << 20
@@ -47,24 +45,31 @@ class LivePredictor:
         self._record = record
         self._thinning = Thinning()
         self._snapshots = SnapshotFile(state)
-        self._held_still = False
-        self._held_version: SharedVersion | None = None
+        self._held_still = self._cut_short = False
+        self._held_versions: list[SharedVersion | None] = []
+        self._flushed, self._next_snapshot = 0, 0.0
         self._unsaved_bytes, self._unsaved_seconds = 0, 0.0
         self.alerts = self._saved = self._snapshots.read(forecaster.restore)
 
     async def replay(self) -> None:
-        """Observes what was stored after the last snapshot."""
+        """Observes what is only stored: since the last snapshot, or by a `take` cut short."""
         for entry in self.store.entries_after(self.alerts):
+            self.alerts = entry.first - 1
             await self._observe(entry, _BACKLOG_SLICE_SECONDS)
+        self._cut_short = False
 
     async def take(self, batch: Batch) -> None:
         """Raises one of STORAGE_ERRORS if the batch cannot be stored, and then changes nothing."""
         async with self.lock:
+            if self._cut_short:
+                await self.replay()
             count = len(batch.alerts)
             share = self._thinning.share(count, batch.behind, batch.backlog) if count else 1.0
             entry = Entry(self.alerts + 1, share, batch.alerts)
             self._keep(batch, entry)
+            self._cut_short = True
             await self._observe(entry, _BACKLOG_SLICE_SECONDS if share < 1 else SLICE_SECONDS)
+            self._cut_short = False
             self._thinning.finished(batch.behind)
         self.backlogs[batch.source] = batch.backlog
         self.on_batch(batch)
@@ -77,12 +82,12 @@ class LivePredictor:
             except STORAGE_ERRORS:
                 await asyncio.sleep(RETRY_SECONDS)
 
-    def use_version(self, version: SharedVersion) -> None:
+    def use_version(self, version: SharedVersion | None) -> None:
         if self._held_still:
-            self._held_version = version
+            self._held_versions.append(version)
         else:
             self.forecaster.use_version(version)
-            self.model_version = version.number
+            self.model_version = version.number if version else 0
 
     async def use_rules(self, rules: Mapping[str, Rule]) -> None:
         async with self.lock:
@@ -90,56 +95,46 @@ class LivePredictor:
             self.rules = len(rules)
 
     async def maintain(self) -> None:
-        """Until cancelled, keeps the write-ahead log and the journal short."""
-        flushed, next_snapshot = 0, 0.0
-        while True:
-            await asyncio.sleep(RETRY_SECONDS)
+        """Keeps the write-ahead log and the journal short. Call it about once a second."""
+        if self._flushed != self.store.connection.total_changes:
+            # The first pass does the slow part. The second must find no new writes.
+            await self.store.flush()
+            async with self.lock:
+                changes = self.store.connection.total_changes
+                await self.store.flush()
+                self._flushed = changes
+        due = self._unsaved_bytes > MAX_JOURNAL_BYTES or self._unsaved_seconds > MAX_REPLAY_SECONDS
+        if due and (started := time.monotonic()) >= self._next_snapshot:
             try:
-                if flushed != self.store.connection.total_changes:
-                    # The first pass does the slow part. The second must find no new writes.
-                    await self.store.flush()
-                    async with self.lock:
-                        flushed = self.store.connection.total_changes
-                        await self.store.flush()
-                if self._snapshot_is_due() and (started := time.monotonic()) >= next_snapshot:
-                    try:
-                        await self.save()
-                    finally:
-                        next_snapshot = started + 10 * (time.monotonic() - started)
-            except STORAGE_ERRORS as error:
-                self.note_storage_error(error)
+                await self.save()
+            finally:
+                self._next_snapshot = started + 10 * (time.monotonic() - started)
 
     async def save(self) -> None:
-        """Takes a snapshot. Alerts wait meanwhile, and predictions go on."""
+        """Takes a snapshot, if there is anything new. Alerts wait meanwhile; predictions go on."""
         if self.alerts > self._saved:
             async with self.lock:
-                covered, size, seconds = self.alerts, self._unsaved_bytes, self._unsaved_seconds
-                await self._write_snapshot()
-            # No snapshot may outlive, in a power cut, the read positions that go with it.
-            await self.store.flush()
-            await self._snapshots.publish()
-            self._saved = covered
-            self._unsaved_bytes -= size
-            self._unsaved_seconds -= seconds
-        pacer = Pacer()
-        while self.store.drop_some_before(self._saved):
-            await pacer.give_way()
+                await self.save_while_locked()
 
-    def note_storage_error(self, error: Exception) -> None:
-        self.faults.note("storage", f"{error}; free some disk space")
-
-    def _snapshot_is_due(self) -> bool:
-        return self._unsaved_bytes > MAX_JOURNAL_BYTES or self._unsaved_seconds > MAX_REPLAY_SECONDS
-
-    async def _write_snapshot(self) -> None:
+    async def save_while_locked(self) -> None:
         self._held_still = True
         try:
             await self._snapshots.write(self.alerts, self.forecaster.snapshot())
         finally:
             self._held_still = False
-            if (version := self._held_version) is not None:
-                self._held_version = None
-                self.use_version(version)
+            while self._held_versions:
+                self.use_version(self._held_versions.pop(0))
+        # No snapshot may outlive, in a power cut, the read positions that go with it.
+        await self.store.flush()
+        await self._snapshots.publish()
+        self._saved, self._unsaved_bytes, self._unsaved_seconds = self.alerts, 0, 0.0
+        pacer = Pacer()
+        while self.store.drop_some_before(self._saved):
+            if pacer.due():
+                await pacer.give_way()
+
+    def note_storage_error(self, error: Exception) -> None:
+        self.faults.note("storage", f"{error}; check the free disk space")
 
     def _keep(self, batch: Batch, entry: Entry) -> None:
         size = 0
@@ -169,7 +164,7 @@ class LivePredictor:
                 self.forecaster.observe(alert, learn)
             except Exception:
                 # The alert is stored, so dying of it would be repeated at every start.
-                self.faults.note("predictor", traceback.format_exc(limit=-1))
+                self.faults.note_exception("predictor")
             self.alerts, self.last_alert = number, alert
             self.thinned += not learn
         self._unsaved_seconds += time.perf_counter() - started

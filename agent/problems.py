@@ -1,6 +1,7 @@
 """Counts what goes wrong, and reports it without letting bad input flood the log."""
 
 import time
+import traceback
 from collections import Counter
 
 import structlog
@@ -18,6 +19,10 @@ class Problems:
         self.counts: Counter[str] = Counter()
         self._event = event
         self._reported: dict[str, float] = {}
+
+    def note_exception(self, cause: str) -> None:
+        """Call it while handling one. Only the innermost frame is logged."""
+        self.note(cause, traceback.format_exc(limit=-1))
 
     def note(self, cause: str, detail: str) -> None:
         self.counts[cause] += 1

@@ -23,17 +23,17 @@ log = structlog.get_logger()
 
 
 class RuleWatch:
-    def __init__(self, settings: RuleSettings, live: LivePredictor) -> None:
-        self._settings, self._live = settings, live
+    def __init__(self, live: LivePredictor) -> None:
+        self._live = live
         self._loaded: RuleFiles | None = None
 
-    async def run(self) -> None:
+    async def run(self, settings: RuleSettings) -> None:
         while True:
+            await self.refresh(settings)
             await asyncio.sleep(CHECK_EVERY_SECONDS)
-            await self.refresh()
 
-    async def refresh(self) -> None:
-        files = find_rule_files(self._settings)
+    async def refresh(self, settings: RuleSettings) -> None:
+        files = find_rule_files(settings)
         if files == self._loaded:
             return
         pacer = Pacer()
@@ -44,8 +44,8 @@ class RuleWatch:
                 await pacer.give_way()
         await self._live.use_rules(rules)
         self._loaded = files
-        if self._settings.files and not rules:
-            log.warning("no rules found; check rules.files", files=self._settings.files)
+        if settings.files and not rules:
+            log.warning("no rules found; check rules.files", files=settings.files)
         elif len(rules) == MAX_RULES:
             log.warning("too many rules; the rest are left out", limit=MAX_RULES)
         elif rules:

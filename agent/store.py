@@ -5,13 +5,14 @@ import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from forewarn.agent.alert import Alert
-from forewarn.core.database import open_database
+from forewarn.core.database import open_database, transaction
 
+DATABASE_NAME = "agent.db"
 FORMAT = 1
 _SCHEMA = """
 CREATE TABLE journal (last INTEGER PRIMARY KEY, learn_share REAL NOT NULL, alerts BLOB NOT NULL);
@@ -20,11 +21,13 @@ CREATE TABLE skipped (cause TEXT PRIMARY KEY, count INTEGER NOT NULL) WITHOUT RO
 CREATE TABLE announced (
     host TEXT, signature TEXT, at REAL NOT NULL, PRIMARY KEY (host, signature)
 ) WITHOUT ROWID;
-CREATE INDEX announced_at ON announced (at)
+CREATE INDEX announced_at ON announced (at);
+CREATE TABLE forgetting (id INTEGER PRIMARY KEY, host TEXT, alerts INTEGER, done INTEGER)
 """
 _WAL_BYTES = 16 << 20
 _MAX_ANNOUNCED = 200_000
-_ROWS_PER_DELETE = 200
+_ALERTS_PER_DELETE = 200
+_NONE = msgspec.msgpack.encode([])
 
 
 class Entry(NamedTuple):
@@ -37,11 +40,12 @@ class Entry(NamedTuple):
 
 class Store:
     def __init__(self, state: Path) -> None:
-        self._path = state / "agent.db"
+        self._path = state / DATABASE_NAME
         self.connection = open_database(self._path, _SCHEMA, FORMAT)
         # A checkpoint waits for the disk, so `flush` makes them in a thread.
         self.connection.executescript(
-            f"PRAGMA wal_autocheckpoint = 0; PRAGMA journal_size_limit = {_WAL_BYTES}"
+            "PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 0; "
+            f"PRAGMA journal_size_limit = {_WAL_BYTES}"
         )
 
     def close(self) -> None:
@@ -55,18 +59,25 @@ class Store:
         """
         self.connection.execute("PRAGMA synchronous = NORMAL")
         try:
-            with self.connection:
+            with transaction(self.connection):
                 yield
         finally:
             self.connection.execute("PRAGMA synchronous = FULL")
 
     async def flush(self) -> None:
         """Puts what was committed on the disk, so that the write-ahead log can start over."""
-        await asyncio.to_thread(self._checkpoint)
+        await asyncio.to_thread(self._aside, "PRAGMA wal_checkpoint(PASSIVE)")
 
-    def _checkpoint(self) -> None:
+    async def wipe_deleted(self) -> None:
+        """Leaves no trace of deleted rows, in free space or in the write-ahead log."""
+        await asyncio.to_thread(self._aside, "VACUUM")
+        busy, _, _ = await asyncio.to_thread(self._aside, "PRAGMA wal_checkpoint(TRUNCATE)")
+        if busy:
+            raise sqlite3.OperationalError(f"another process is reading {self._path}")
+
+    def _aside(self, statement: str) -> Any:
         with closing(sqlite3.connect(self._path)) as connection:
-            connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            return connection.execute(statement).fetchone()
 
     def append(self, entry: Entry) -> int:
         """Returns the bytes that the entry takes."""
@@ -86,10 +97,14 @@ class Store:
             number = last
 
     def drop_some_before(self, number: int) -> bool:
-        """Deletes a few old entries, and says whether there were any. The last one stays."""
+        """Deletes a few old entries, and says whether there were any.
+
+        The entry that ends at `number` stays, emptied, so that the count of alerts does.
+        """
         query = "DELETE FROM journal WHERE last < ? AND last < (SELECT min(last) FROM journal) + ?"
         with self.transaction():
-            return self.connection.execute(query, (number, _ROWS_PER_DELETE)).rowcount > 0
+            self.connection.execute("UPDATE journal SET alerts = ? WHERE last = ?", (_NONE, number))
+            return self.connection.execute(query, (number, _ALERTS_PER_DELETE)).rowcount > 0
 
     def positions(self) -> dict[str, bytes]:
         return dict(self.connection.execute("SELECT * FROM positions"))
@@ -123,3 +138,27 @@ class Store:
                 "(SELECT at FROM announced ORDER BY at DESC LIMIT 1 OFFSET ?), 0))",
                 (moment, _MAX_ANNOUNCED),
             )
+
+    def ask_to_forget(self, host: str) -> int:
+        with transaction(self.connection):
+            query = "INSERT INTO forgetting (host) VALUES (?)"
+            return self.connection.execute(query, (host,)).lastrowid or 0
+
+    def next_to_forget(self) -> tuple[int, str | None] | None:
+        """The host is None where only the wiping is left to do."""
+        query = "SELECT id, host FROM forgetting WHERE done IS NULL"
+        return next(iter(self.connection.execute(query).fetchall()), None)
+
+    def forget(self, request: int, host: str, alerts: int) -> None:
+        self.connection.execute("DELETE FROM announced WHERE host = ?", (host,))
+        query = "UPDATE forgetting SET host = NULL, alerts = ? WHERE id = ?"
+        self.connection.execute(query, (alerts, request))
+
+    def mark_forgotten(self, request: int) -> None:
+        with transaction(self.connection):
+            self.connection.execute("UPDATE forgetting SET done = 1 WHERE id = ?", (request,))
+
+    def alerts_forgotten(self, request: int) -> int | None:
+        """None until the request is done."""
+        query = "SELECT alerts FROM forgetting WHERE id = ? AND done"
+        return next((alerts for (alerts,) in self.connection.execute(query, (request,))), None)

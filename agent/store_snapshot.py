@@ -11,6 +11,7 @@ from typing import BinaryIO
 from forewarn.agent.pacing import Pacer
 from forewarn.agent.store_files import open_private, sync
 from forewarn.core.errors import ForewarnError
+from forewarn.core.files import check_format
 
 FORMAT = 1
 _MAGIC = b"forewarn"
@@ -55,11 +56,7 @@ class SnapshotFile:
             magic, found, covered = _HEADER.unpack(self._exactly(file, _HEADER.size))
             if magic != _MAGIC:
                 raise self._damaged()
-            if found > FORMAT:
-                raise ForewarnError(
-                    f"{self._path} has format {found}, and this Forewarn reads up to {FORMAT}; "
-                    "upgrade Forewarn"
-                )
+            check_format(self._path, found, FORMAT)
             restore(self._parts(file))
         return int(covered)
 

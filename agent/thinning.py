@@ -11,7 +11,12 @@ LEAST_SHARE = 0.02
 # Only a first guess at the cost of learning: what is really spent corrects it at each batch.
 _GUESSED_SECONDS = 0.0004
 _MAX_DEBT = ALWAYS_LEARNED * _GUESSED_SECONDS
+_MAX_SAVINGS = 1.0
 _CAUGHT_UP_SECONDS = 1.0
+# A sender that has us wait longer than this for each alert is not ahead of us, however it bunches
+# them. Such waiting earns four times itself, so nothing is thinned below 80% of a core.
+_TURNAROUND_SECONDS = 0.000015
+_IDLE_WORTH = 4
 _GOLDEN_RATIO = 0.6180339887498949
 
 
@@ -25,19 +30,24 @@ class Thinning:
     ) -> None:
         self._cpu_clock, self._wall_clock = cpu_clock, wall_clock
         self._taken = 0
-        self._allowance = self._cpu = 0.0
-        self._finished = -_CAUGHT_UP_SECONDS
+        self._allowance = self._charged_cpu = self._finished_cpu = 0.0
+        self._finished = float("-inf")
 
     def share(self, count: int, behind: bool, backlog: int) -> float:
         """The share to learn of `count` alerts, with `backlog` more waiting (0 if unknown)."""
-        if not behind or 0 < backlog <= ALWAYS_LEARNED - count:
+        if not behind or 0 < backlog < ALWAYS_LEARNED:
             return 1.0
         cpu = self._cpu_clock()
-        if self._wall_clock() - self._finished > _CAUGHT_UP_SECONDS:
+        idle = self._wall_clock() - self._finished - (cpu - self._finished_cpu)
+        if idle > _CAUGHT_UP_SECONDS:
             # Where the end is in sight, the time for learning it in full is saved up first.
-            self._taken, self._allowance, self._cpu = 0, -_MAX_DEBT if backlog else 0.0, cpu
-        self._allowance = max(self._allowance - (cpu - self._cpu), -_MAX_DEBT) + count / TARGET_RATE
-        self._cpu = cpu
+            self._taken, self._allowance = 0, -_MAX_DEBT if backlog else 0.0
+        else:
+            waited = 0 if backlog else max(idle - count * _TURNAROUND_SECONDS, 0)
+            balance = self._allowance + _IDLE_WORTH * waited - (cpu - self._charged_cpu)
+            self._allowance = min(max(balance, -_MAX_DEBT), _MAX_SAVINGS)
+        self._allowance += count / TARGET_RATE
+        self._charged_cpu = cpu
         self._taken += count
         if not backlog and self._taken <= ALWAYS_LEARNED:
             return 1.0
@@ -45,7 +55,7 @@ class Thinning:
 
     def finished(self, behind: bool) -> None:
         if behind:
-            self._finished = self._wall_clock()
+            self._finished, self._finished_cpu = self._wall_clock(), self._cpu_clock()
 
 
 def is_learned(number: int, share: float) -> bool:

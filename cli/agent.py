@@ -1,5 +1,6 @@
-"""`forewarn agent run` and `forewarn agent status`."""
+"""`forewarn agent run`, `status` and `forget`."""
 
+import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +9,7 @@ import typer
 from forewarn.cli.ask import ConfigFile, SocketPath, StateDir, connect, percent
 from forewarn.cli.output import AsJson, print_json, print_table
 from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
+from forewarn.core.text import printable
 
 if TYPE_CHECKING:
     from forewarn.agent.api.messages import Status
@@ -29,24 +31,45 @@ def run(
     home_nets: HomeNets = None,
     timezone: Timezone = None,
     date_order: DateOrder = None,
+    metrics_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Serve Prometheus metrics on loopback.")
+    ] = None,
 ) -> None:
     """Read alerts and answer predictions until stopped."""
-    import os
-
     # numpy's own threads only spin on arrays this small, on cores that the IPS needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
     from msgspec.structs import replace
 
-    from forewarn.agent.config import resolve_config
+    from forewarn.agent.config import AgentConfig, resolve_config
     from forewarn.agent.daemon import run_agent
     from forewarn.core.lifetime import run_until_stopped
     from forewarn.core.logs import log_to_stderr
 
-    settings = resolve_config(config, state, socket, follow or ())
-    reading = read_settings(home_nets, timezone, date_order, base=settings.read)
+    def load() -> AgentConfig:
+        found = resolve_config(config, state, socket, follow or ())
+        reading = read_settings(home_nets, timezone, date_order, base=found.read)
+        return replace(found, read=reading, metrics_port=metrics_port or found.metrics_port)
+
     log_to_stderr()
-    run_until_stopped(run_agent(replace(settings, read=reading)))
+    run_until_stopped(run_agent(load(), load=load))
+
+
+@app.command()
+def forget(
+    host: Annotated[str, typer.Argument(help="An address, or a name as the log gives it.")],
+    state: StateDir = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Erase a host from the agent's state, whether or not the agent runs."""
+    from forewarn.agent.config import resolve_config
+    from forewarn.agent.forgetting import forget_host
+
+    alerts = forget_host(resolve_config(config, state), host)
+    if as_json:
+        print_json({"host": host, "alerts": alerts})
+    else:
+        print(f"Forgot {printable(host)} and its {alerts:,} alerts. No sent update is recalled.")
 
 
 @app.command()

@@ -33,16 +33,19 @@ def _parse(path: Path) -> dict[str, Any]:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_CONFIG_BYTES + 1)
-        if len(text) > MAX_CONFIG_BYTES:
-            raise ForewarnError(f"{path} is over 1 MiB; is it the configuration file?")
-        return tomllib.loads(text)
     except OSError as error:
         raise ForewarnError(f"cannot read {path}: {error.strerror}; check --config") from error
     except UnicodeDecodeError as error:
         raise ForewarnError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    if len(text) > MAX_CONFIG_BYTES:
+        raise ForewarnError(f"{path} is over 1 MiB; is it the configuration file?")
+    try:
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
+        at = re.search(r"at line (\d+)", str(error))
+        line = " in " + ascii(text.split("\n")[int(at[1]) - 1][:80]) if at else ""
         raise ForewarnError(
-            f'{path} is not valid TOML: {error}; write key = "value", with straight quotes'
+            f'{path} is not valid TOML: {error}{line}; write key = "value", with straight quotes'
         ) from error
 
 
@@ -85,5 +88,7 @@ def _explain(error: msgspec.ValidationError, document: dict[str, Any]) -> str:
     value: Any = document
     for name in re.sub(r"\[.*", "", key).split("."):
         value = value[name]
+    if isinstance(value, dict):
+        return f"in [{key}]: {problem}"
     cure = "; put the value in [ ]" if problem.startswith("Expected `array") else ""
     return f"{key} = {value!r:.80} will not do: {problem.replace('`', '')}{cure}"

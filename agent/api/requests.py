@@ -1,6 +1,5 @@
 """Turns request lines into answer lines, one for one and in order."""
 
-import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -19,11 +18,12 @@ from forewarn.agent.api.messages import (
     Subscribe,
 )
 from forewarn.agent.forecast.results import Forecast
-from forewarn.agent.live import STORAGE_ERRORS, LivePredictor
+from forewarn.agent.live import LivePredictor
 from forewarn.agent.problems import Problems
 from forewarn.agent.readers.addresses import canonical_host
 from forewarn.agent.readers.pushed import PushedAlerts
 from forewarn.agent.sources.batch import Batch
+from forewarn.core.database import STORAGE_ERRORS
 
 MAX_LINE_BYTES = 1 << 16
 OK = b'{"ok":true}\n'
@@ -43,7 +43,7 @@ class Requests:
         self, live: LivePredictor, pushed: PushedAlerts, status: Callable[[], Status]
     ) -> None:
         self.refused = Problems("bad request")
-        self._live, self._pushed, self._status = live, pushed, status
+        self._live, self.pushed, self._status = live, pushed, status
 
     def parse(self, line: bytes) -> Question | Subscribe | Alert | Refusal:
         if len(line) > MAX_LINE_BYTES:
@@ -61,9 +61,11 @@ class Requests:
         if not isinstance(request, Observe):
             return request
         try:
-            return self._pushed.parse(request.alert)
+            return self.pushed.parse(request.alert)
         except ValueError as error:
             return Refusal("bad_alert", f"{error!s:.300}")
+        except Exception:
+            return self._fault()
 
     def refuse(self, refusal: Refusal) -> bytes:
         self.refused.note(refusal.code, refusal.message)
@@ -83,8 +85,12 @@ class Requests:
         try:
             return _encode(self._result(question)) + b"\n"
         except Exception:
-            self._live.faults.note("request", traceback.format_exc(limit=-1))
-            return _error_line(Refusal("internal", "the agent failed to answer; see its log"))
+            return _error_line(self._fault())
+
+    def _fault(self) -> Refusal:
+        """No request, however odd, may end the agent."""
+        self._live.faults.note_exception("request")
+        return Refusal("internal", "the agent failed to answer; see its log")
 
     def _result(self, question: Question) -> object:
         forecaster = self._live.forecaster

@@ -1,0 +1,70 @@
+"""Applies a changed configuration by restarting only the jobs whose settings changed."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import structlog
+from msgspec.structs import replace
+
+from forewarn.agent.config import AgentConfig
+from forewarn.core.errors import ForewarnError
+
+NEED_A_RESTART = ("state", "socket", "socket_group", "forecast")
+
+Job = Callable[[AgentConfig], Coroutine[Any, Any, None]]
+
+log = structlog.get_logger()
+
+
+class Reloadable:
+    def __init__(self, config: AgentConfig) -> None:
+        self.config = config
+        self._previous: AgentConfig | None = None
+        self._changed = asyncio.Event()
+
+    def reload(self, load: Callable[[], AgentConfig]) -> None:
+        try:
+            new = load()
+        except ForewarnError as error:
+            log.error("the old configuration stays", error=str(error))
+            return
+        fixed = _differing(self.config, new, NEED_A_RESTART)
+        new = replace(new, **{key: getattr(self.config, key) for key in fixed})
+        changed = _differing(self.config, new, new.__struct_fields__)
+        log.info("configuration reloaded", changed=changed, need_a_restart=fixed)
+        self._switch(new, previous=self.config)
+
+    async def keep_running(self, job: Job, *keys: str) -> None:
+        """Until cancelled. If `job` refuses a reloaded configuration, the one before returns."""
+        while True:
+            config = self.config
+            try:
+                await self._run_until_changed(job, config, keys)
+            except ForewarnError as error:
+                if not _differing(config, self.config, keys):
+                    if self._previous is None:
+                        raise
+                    self._switch(self._previous, previous=None)
+                log.error("the old configuration stays", error=str(error))
+
+    def _switch(self, config: AgentConfig, previous: AgentConfig | None) -> None:
+        self.config, self._previous = config, previous
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def _run_until_changed(
+        self, job: Job, config: AgentConfig, keys: tuple[str, ...]
+    ) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                running = tasks.create_task(job(config))
+                while not _differing(config, self.config, keys):
+                    await self._changed.wait()
+                running.cancel()
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+
+def _differing(old: AgentConfig, new: AgentConfig, keys: tuple[str, ...]) -> list[str]:
+    return [key for key in keys if getattr(old, key) != getattr(new, key)]

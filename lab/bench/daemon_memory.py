@@ -1,0 +1,45 @@
+"""The real agent process: what it costs at rest, with many hosts, and under a wide scan."""
+
+import time
+from itertools import islice
+
+from forewarn.agent.alert import Alert
+from forewarn.lab.bench.agent_process import MeasuredAgent, address, attacks, lone_agent
+from forewarn.lab.bench.row import Row
+from forewarn.lab.eve_log import append_alerts
+
+HOSTS = 100_000
+ALERTS_PER_HOST = 3
+SCANNED = 1_000_000
+IDLE_SECONDS = 10
+
+
+def run() -> list[Row]:
+    with lone_agent() as agent:
+        cpu = agent.cpu_seconds()
+        time.sleep(IDLE_SECONDS)
+        rows = [
+            Row("daemon_idle_cpu", 100 * (agent.cpu_seconds() - cpu) / IDLE_SECONDS, "% of a core"),
+            Row("daemon_idle_memory", agent.peak_megabytes(), "MB"),
+        ]
+        append_alerts(agent.log, attacks(HOSTS * ALERTS_PER_HOST, HOSTS))
+        agent.wait_for(HOSTS * ALERTS_PER_HOST)
+        rows.append(Row("daemon_hosts_held", agent.client.status().hosts, "hosts"))
+        rows.append(Row("daemon_hosts_memory", agent.peak_megabytes(), "MB, peak"))
+        scan(agent)
+        disk = sum(path.lstat().st_size for path in (agent.log.parent / "state").iterdir())
+        rows.append(Row("daemon_scan_memory", agent.peak_megabytes(), "MB, peak"))
+        rows.append(Row("daemon_scan_disk", disk / 1e6, "MB"))
+        return rows
+
+
+def scan(agent: MeasuredAgent) -> None:
+    """One alert for each of a million further addresses."""
+    before, start = agent.client.status().alerts, time.time() + HOSTS * ALERTS_PER_HOST / 1000
+    probes = (
+        Alert(start + number / 10_000, "203.0.113.7", target, target, "1:2000001", "SYNTHETIC scan")
+        for number, target in enumerate(map(address, range(HOSTS, HOSTS + SCANNED)))
+    )
+    while some := list(islice(probes, 50_000)):
+        append_alerts(agent.log, some)
+    agent.wait_for(before + SCANNED)
