@@ -10,7 +10,7 @@ WAYS = 4
 KEPT = 8
 """Signatures counted in one context."""
 DECAY_PER_VISIT = 0.995
-DECAY_WHEN_CROWDED = 0.9
+DECAY_WHEN_CROWDED = 0.98
 HALF_LIFE_SECONDS = 30 * 86_400.0
 # A context's lease runs this many alerts longer each time that its count grows e-fold.
 _LEASE_STEPS = 20_000
@@ -27,7 +27,6 @@ class Followers(NamedTuple):
     signatures: NDArray[np.int32]
     counts: NDArray[np.float32]
     totals: NDArray[np.float32]
-    latest: NDArray[np.int32]
 
 
 class ContextCounts:
@@ -37,14 +36,12 @@ class ContextCounts:
         self._keys = np.zeros((ROWS // WAYS, WAYS), np.int64)
         self._leases = np.zeros((ROWS // WAYS, WAYS), np.float64)
         self._seen = np.zeros(ROWS, np.float32)
-        self._latest = np.zeros(ROWS, np.int32)
         self._signatures = np.zeros((ROWS, KEPT), np.int32)
         self._counts = np.zeros((ROWS, KEPT), np.float32)
         self.arrays: list[NDArray[Any]] = [
             self._keys,
             self._leases,
             self._seen,
-            self._latest,
             self._signatures,
             self._counts,
         ]
@@ -58,10 +55,10 @@ class ContextCounts:
         counts = self._counts.take(rows, axis=0) * kept[:, None]
         signatures = self._signatures.take(rows, axis=0) * known[:, None]
         totals = counts @ _ONES
-        return Followers(rows, keys, signatures, counts, totals, self._latest.take(rows) * known)
+        return Followers(rows, keys, signatures, counts, totals)
 
     def count(self, followers: Followers, signature: int, time: float, step: int) -> None:
-        rows, keys, signatures, counts, totals, _ = followers
+        rows, keys, signatures, counts, totals = followers
         cells = np.where(signatures == signature, -1, counts).argmin(1)
         cells += np.arange(0, counts.size, KEPT)
         displaced = counts.take(cells) * (signatures.take(cells) != signature)
@@ -73,7 +70,7 @@ class ContextCounts:
         self._counts[rows], self._signatures[rows] = counts, signatures
         self._keys.put(rows, keys)
         self._leases.put(rows, _LEASE_STEPS * np.log1p(totals, dtype=np.float64) + step)
-        self._seen[rows], self._latest[rows] = time, signature
+        self._seen.put(rows, time)
 
 
 _ONES = np.ones(KEPT, np.float32)

@@ -41,10 +41,10 @@ class Gate:
         self._layers, self._slopes = _split(self._weights, shapes), _split(self._gradient, shapes)
         own, _, output, direct = self._layers
         random = np.random.default_rng(0)
-        own[:] = random.normal(0, 1 / sqrt(candidate_features), own.shape)
-        output[:] = random.normal(0, 0.1, UNITS)
+        own[:] = random.normal(0, 0.5 / sqrt(candidate_features), own.shape)
+        output[:] = random.normal(0, 0.06, UNITS)
         # Before it has learned anything, the gate lets the experts vote.
-        direct[:] = 8 / candidate_features
+        direct[:] = 5 / candidate_features
 
         self._candidates = np.zeros((REMEMBERED, CANDIDATES, candidate_features), np.float32)
         self._situations = np.zeros((REMEMBERED, situation_features), np.float32)

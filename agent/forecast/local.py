@@ -98,7 +98,6 @@ def _features(
             np.zeros((1, len(ids)), np.float32),
             shares,
             logs,
-            (followers.latest[:, None] == ids) * np.float32(0.5),
             np.log1p(_MEAN @ shares * 500) / 2,
             _MEAN @ logs * 4,
             shares.max(0, keepdims=True),

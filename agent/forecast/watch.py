@@ -26,6 +26,11 @@ _PRIOR_STRENGTH = 3.0
 _MEMORY = 0.998
 
 
+def is_severe(severity: int | None, threshold: int) -> bool:
+    """An alert of unknown severity is, or a log that states none would have no watchlist."""
+    return severity is None or severity <= threshold
+
+
 class Trial(msgspec.Struct, array_like=True):
     """Hosts as they stood at one moment, kept until the horizon has shown what came of them."""
 
@@ -66,7 +71,7 @@ class Watch:
             self._bytes, offset
         )
         alerts = alerts * exp(-abs(time - last)) + 1
-        if severity is None or severity <= self.state.severity:
+        if is_severe(severity, self.state.severity):
             gap = abs(time - severe)
             fast = fast * exp(-gap / _FAST_LIFE) + 1
             slow = slow * exp(-gap / _SLOW_LIFE) + 1

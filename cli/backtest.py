@@ -1,0 +1,136 @@
+"""`forewarn backtest`."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from forewarn.cli.ask import percent
+from forewarn.cli.output import AsJson, print_json, print_table
+from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
+from forewarn.core.errors import ForewarnError
+from forewarn.core.text import printable
+
+if TYPE_CHECKING:
+    from forewarn.agent.alert import Alert
+    from forewarn.agent.rules import Rule
+    from forewarn.lab.backtest import Backtest
+
+
+def backtest(
+    files: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="One site's logs, or - for standard input."),
+    ],
+    report: Annotated[
+        Path | None, typer.Option(metavar="OUT.html", help="Also write a report for a browser.")
+    ] = None,
+    rules: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Rule files, for names and severities; repeatable."),
+    ] = None,
+    horizon: Annotated[
+        int, typer.Option(min=10, max=7 * 86_400, metavar="SECONDS", help="The watchlist's.")
+    ] = 900,
+    severity: Annotated[
+        int, typer.Option(min=1, max=4, help="The watchlist looks for this severity or worse.")
+    ] = 2,
+    home_nets: HomeNets = None,
+    timezone: Timezone = None,
+    date_order: DateOrder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score the predictor on one site's old log, beside simple baselines."""
+    from forewarn.agent.forecast.settings import ForecastSettings
+    from forewarn.agent.readers.files import read_alerts
+    from forewarn.core.files import write_private
+    from forewarn.lab.backtest import backtest
+    from forewarn.lab.backtest_report import render
+
+    if report is not None:
+        _check_report_path(report)
+    known = _read_rules(rules or [])
+    skipped: Counter[str] = Counter()
+    alerts = list(read_alerts(files, read_settings(home_nets, timezone, date_order), skipped))
+    skipped["no host"] += sum(alert.host is None for alert in alerts)
+    for cause, count in (+skipped).most_common():
+        print(f"skipped {count:,}: {printable(cause)}", file=sys.stderr)
+
+    settings = ForecastSettings(watch_horizon_seconds=horizon, watch_severity=severity)
+    result = backtest(alerts, settings, known, _with_progress)
+    if as_json:
+        print_json(result)
+    else:
+        _print_backtest(result)
+    if report is not None:
+        write_private(report, render(result, [Path(file).name for file in files]).encode())
+        print(f"wrote {printable(str(report))}", file=sys.stderr)
+
+
+def _check_report_path(report: Path) -> None:
+    """Before the long run, and so that a slip of the shell cannot overwrite a log."""
+    if not report.parent.is_dir():
+        raise ForewarnError(f"cannot write {report}: there is no folder {report.parent}; create it")
+    if report.exists() and not (report.is_file() and report.suffix.lower() in (".html", ".htm")):
+        raise ForewarnError(f"{report} exists and is no report; give --report a name like out.html")
+
+
+def _read_rules(patterns: list[str]) -> dict[str, "Rule"]:
+    from forewarn.agent.rules import RuleSettings, find_rule_files, read_rules
+
+    def refuse(path: Path, error: OSError) -> None:
+        raise ForewarnError(f"cannot read {path}: {error.strerror}; check --rules")
+
+    rules = dict(read_rules(find_rule_files(RuleSettings(tuple(patterns))), refuse))
+    if patterns and not rules:
+        raise ForewarnError(
+            f"no rule in {', '.join(patterns)}; give --rules a .rules file or folder"
+        )
+    return rules
+
+
+def _with_progress(alerts: Sequence["Alert"], doing: str) -> Iterable["Alert"]:
+    from rich.console import Console
+    from rich.progress import track
+
+    shown = sys.stderr.isatty()
+    return track(alerts, doing, console=Console(stderr=True), transient=True) if shown else alerts
+
+
+def _print_backtest(result: "Backtest") -> None:
+    from forewarn.lab.backtest_report import PREDICTORS, duration
+
+    print_table(
+        f"{result.alerts:,} alerts on {result.hosts:,} hosts; {result.scored:,} predicted, "
+        "from the last 30%",
+        ["", "Top-1", "Top-3", "Change top-1"],
+        [
+            [title, *map(percent, (score.top1, score.top3, score.change_top1))]
+            for key, title in PREDICTORS.items()
+            for score in [getattr(result, key)]
+        ],
+    )
+    watchlist, warnings = result.watchlist, result.early_warnings
+    print(f"Calibration error of the first choice: {result.calibration.error:.3f}")
+    if watchlist.checks:
+        print(
+            f"Watchlist precision at 10, {duration(watchlist.horizon_seconds)} ahead: "
+            f"{percent(watchlist.precision_at_10)}, against "
+            f"{percent(watchlist.recent_count_precision_at_10)} by recent alert count"
+        )
+    print(
+        f"Warnings of an alert new to its host: {warnings.came_true:,} of {warnings.given:,} true"
+    )
+    if warnings.best:
+        print()
+        print_table(
+            "The best early warnings",
+            ["Lead time", "Host", "Signature", "Name"],
+            [
+                [duration(w.lead_seconds), w.host, w.signature, w.name or ""]
+                for w in warnings.best[:5]
+            ],
+        )
