@@ -6,9 +6,12 @@ from forewarn.agent.alert import Alert
 from forewarn.agent.readers.records import Records
 from forewarn.agent.readers.skips import MAX_RECORD, too_long
 
-_START = re.compile(rb"\s*(?:\[\s*[{\]]|\{[ \t]*[\r\n])")
-# Up to the next brace outside a string. A line end closes a broken string.
-_TO_BRACE = re.compile(rb'(?:[^"{}]++|"(?:[^"\\\n]++|\\.)*+\\?["\n])*+([{}]?)')
+# Comments and a Markdown fence may come first.
+_START = re.compile(rb"(?:\s*+(?://|```)[^\n]*+){0,9}\s*+(?:\[\s*[{\]]|\{[ \t]*[\r\n])")
+# A line end closes a broken string.
+_STRING = rb'(?:[^"\\\n]++|\\(?s:.))*+'
+_REST_OF_STRING = re.compile(_STRING + rb'(["\n]?)')
+_TO_BRACE = re.compile(rb'(?:[^"{}]++|"' + _STRING + rb'["\n])*+(["{}]?)')
 
 
 def is_document(head: bytes) -> bool:
@@ -20,6 +23,7 @@ class DocumentReader:
         self._records = records
         self._buffer = bytearray()
         self._scanned = 0
+        self._in_string = False
         self._depth = 0
         self._dropped = 0
         """Bytes so far of an object that is too long."""
@@ -31,9 +35,9 @@ class DocumentReader:
     def feed(self, data: bytes) -> list[Alert]:
         buffer, start = self._buffer, 0
         buffer += data
-        while (step := _TO_BRACE.match(buffer, self._scanned)) and step[1]:
-            self._scanned = end = step.end()
-            if step[1] == b"{":
+        while brace := self._next_brace():
+            end = self._scanned
+            if brace == b"{":
                 # Nested objects are indented, so one at the margin follows a broken record.
                 if self._depth and buffer[end - 2 : end + 1] == b'\n{"':
                     self._emit(buffer[start : end - 1])
@@ -44,11 +48,11 @@ class DocumentReader:
                 self._emit(buffer[start:end])
             elif self._depth:
                 self._depth -= 1
-        self._scanned = step.end() if step else self._scanned
         if not self._depth:
             start = self._scanned
-        if self.held - start > MAX_RECORD:
-            start = self._drop(start)
+        elif self.held - start > MAX_RECORD:
+            self._dropped += self._scanned - start
+            start = self._scanned
         del buffer[:start]
         self._scanned -= start
         return self._records.take()
@@ -59,17 +63,16 @@ class DocumentReader:
         self._buffer, self._scanned = bytearray(), 0
         return self._records.take()
 
-    def _drop(self, start: int) -> int:
-        """Keeps only enough of an unfinished string to find its end."""
-        buffer = self._buffer
-        if self._scanned < len(buffer):
-            backslashes = len(buffer) - len(buffer.rstrip(b"\\"))
-            kept = b'"\\' if backslashes % 2 else b'"'
-            buffer[-len(kept) :] = kept
-            self._scanned = len(buffer) - len(kept)
-        if self._depth:
-            self._dropped += self._scanned - start
-        return self._scanned
+    def _next_brace(self) -> bytes:
+        """Scans past the next brace outside a string. Empty at the end of the buffer."""
+        while True:
+            pattern = _REST_OF_STRING if self._in_string else _TO_BRACE
+            step = pattern.match(self._buffer, self._scanned)
+            assert step
+            self._scanned, mark = step.end(), bytes(step[1])
+            if mark in b"{}":
+                return mark
+            self._in_string = not self._in_string
 
     def _emit(self, record: bytearray) -> None:
         if self._dropped:

@@ -57,13 +57,13 @@ class LogFile:
         self, path: Path, settings: ReadSettings, skips: Skips, after: date | None = None
     ) -> None:
         self._blocks = _blocks(path)
-        self._head = next(self._blocks, b"")
+        self.head = next(self._blocks, b"")
         on_disk = path != STDIN and path.is_file()
         written = path.stat().st_mtime if on_disk else time.time()
         self.calendar = FileCalendar(
             settings,
             # A pipe cannot be read twice.
-            lambda: _blocks(path) if on_disk else iter([self._head]),
+            lambda: _blocks(path) if on_disk else iter([self.head]),
             path.name,
             lambda: written,
             after,
@@ -71,10 +71,10 @@ class LogFile:
         self.reader = Reader(AlertMaker(settings, Times(settings, self.calendar)), skips)
 
     def batches(self) -> Iterator[list[Alert]]:
-        for block in chain([self._head], self._blocks):
+        for block in chain([self.head], self._blocks):
             yield self.reader.feed(block)
         yield self.reader.finish()
-        check_readable(self._head, self.reader.records)
+        check_readable(self.head, self.reader.records)
 
 
 def matching(pattern: str | Path) -> list[Path]:

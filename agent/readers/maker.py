@@ -12,6 +12,7 @@ from forewarn.agent.readers.addresses import (
     split_port,
 )
 from forewarn.agent.readers.memo import Memo
+from forewarn.agent.readers.numbers import is_scientific, whole_number
 from forewarn.agent.readers.settings import ReadSettings
 from forewarn.agent.readers.skips import BadRecord, quoted
 from forewarn.agent.readers.times import Times
@@ -22,7 +23,8 @@ MAX_NAME = 500
 Place = tuple[str | None, bool]
 """An address, and whether it is at home."""
 
-_RULE_ID = re.compile(r"\[?(?:(\d{1,10}):)?(\d{1,10})(?::\d{1,10}|\.0+)?\]?", re.ASCII)
+_NUMBERS = Memo(whole_number)
+_RULE_ID = re.compile(r"\[?(\d{1,10}):(\d{1,10})(?::\d{1,10})?\]?")
 _SEVERITY_WORDS = {
     word: rank
     for rank, words in enumerate(
@@ -93,17 +95,19 @@ class AlertMaker:
 
 
 def rule_id(gid: str | None, sid: str | None) -> str:
-    gid, sid = (gid or "1").strip().removesuffix(".0"), (sid or "").strip().removesuffix(".0")
-    if not (gid.isdecimal() and sid.isdecimal()):
-        raise BadRecord("bad signature", f"{quoted(f'{gid}:{sid}')} is no gid:sid")
-    return f"{gid}:{sid}"
+    numbers = _NUMBERS[gid or "1"], _NUMBERS[sid or ""]
+    if None in numbers:
+        raise BadRecord("bad signature", f"{quoted(f'{gid or 1}:{sid}')} is no exact gid:sid")
+    return f"{numbers[0]}:{numbers[1]}"
 
 
 def _signature(text: str) -> str:
     """A bare number is a Snort or Suricata sid. A rule's revision is dropped."""
     text = text.strip()
     if rule := _RULE_ID.fullmatch(text):
-        return f"{int(rule[1] or 1)}:{int(rule[2])}"
+        return rule_id(rule[1], rule[2])
+    if whole_number(text) is not None or is_scientific(text):
+        return rule_id(None, text)
     if text.lower() in ABSENT or text.endswith(":"):
         raise BadRecord("no signature", "give one like 1:2010937")
     if len(text) > MAX_SIGNATURE or not text.isprintable():
@@ -120,7 +124,7 @@ def _name(text: str | None) -> str | None:
 
 
 def _severity(value: str | int | None) -> int | None:
-    rank = _whole_number(value)
+    rank = whole_number(str(value))
     if rank is None:
         return _SEVERITY_WORDS.get(str(value).strip().lower())
     return min(rank, 4) or None
@@ -132,10 +136,5 @@ def _port(value: str | int | None) -> int | None:
     try:
         port = int(value)
     except ValueError:
-        port = _whole_number(value) or 0
+        port = whole_number(str(value)) or 0
     return port if 0 < port <= 65535 else None
-
-
-def _whole_number(value: str | int | None) -> int | None:
-    text = str(value).strip().removesuffix(".0")
-    return int(text) if text.isdecimal() and len(text) < 10 else None

@@ -20,7 +20,12 @@ from forewarn.agent.readers.formats import (
     wazuh,
     zeek,
 )
-from forewarn.agent.readers.formats.columns import SIGNATURE_ROLES, by_role, from_columns
+from forewarn.agent.readers.formats.columns import (
+    SIGNATURE_ROLES,
+    TIME_ROLES,
+    by_role,
+    from_columns,
+)
 from forewarn.agent.readers.formats.json_values import Object, as_text
 from forewarn.agent.readers.maker import AlertMaker
 from forewarn.agent.readers.skips import BadRecord, Skips
@@ -128,8 +133,10 @@ class Records:
             except (RecursionError, ValueError):
                 record, end, failures = None, at + 1, failures + 1
             gap = _BETWEEN_OBJECTS.match(text, end)
-            # An object that a comma follows is a part of the broken record.
-            if record is not None and (not lost or (gap and "," not in gap[0])):
+            # An object that a comma follows, or that has no time, is a part of the broken record.
+            if record is not None and (
+                not lost or (gap and "," not in gap[0] and TIME_ROLES & by_role(record).keys())
+            ):
                 self._add_object(record, text[at:end], depth)
                 if gap:
                     at, lost = gap.end() + text.startswith("]", gap.end()), False
@@ -180,7 +187,8 @@ class Records:
                 self._add_object(record, text, depth + 1)
 
     def _unwrap(self, line: str, received: str | None) -> Alert | None:
-        start = _START.match(line, 0, _MAX_HEADER)
+        might_be = "->" in line or "[**]" in line or "SID: " in line
+        start = _START.match(line, 0, _MAX_HEADER) if might_be else None
         key = start.lastgroup if start else None
         if start and key in ("fast", "firepower") and len(line) <= MAX_TEXT_LINE:
             return _FORMATS[key].parse(line[start.start(key) :].strip(), received, self.maker)

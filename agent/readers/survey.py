@@ -17,6 +17,7 @@ from forewarn.core.errors import ForewarnError
 
 _WHOLE_BYTES = 1 << 19
 _SAMPLE_BYTES = 4096
+_DISORDER_SECONDS = 120
 _MAX_DAYS = 20_000
 _HALF_YEAR = timedelta(days=184)
 _DATE_IN_NAME = re.compile(r"(?<!\d)20\d\d[-_]?[01]\d[-_]?[0-3]\d(?!\d)")
@@ -73,7 +74,8 @@ class FileCalendar(Calendar):
 
     def is_second_pass(self, first: float, second: float) -> bool:
         """The clock has gone back once a time is well before one that was already seen."""
-        stepped_back = first + 600 < self._repeated_hour < second + (second - first)
+        last, hour = self._repeated_hour, second - first
+        stepped_back = first + _DISORDER_SECONDS < last < second + hour
         self._repeated_hour = second if stepped_back else first
         return stepped_back
 

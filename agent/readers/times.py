@@ -21,7 +21,7 @@ _MAX_LENGTH = 80
 _SNORT_TIME = re.compile(SNORT_TIME, re.ASCII)
 _NUMBER = re.compile(r"(\d{1,19})(?:[.,](\d+))?", re.ASCII)
 _DATE_AND_CLOCK = re.compile(
-    r"(.+?)(?:[\s,@]+|[-T_:])(\d\d?):(\d\d)(?::(\d\d)(?:[.,:](\d+))?)?"
+    r"(.{3,}?)(?:[\s,@]+|[-T_:])(\d\d?):(\d\d)(?::(\d\d)(?:[.,:](\d+))?)?"
     r"(?:\s*([ap])\.?m\b\.?)?(?:\s+(\d{4})\b)?\s*(.*?)(?:\s+(\d{4}))?",
     re.IGNORECASE,
 )
@@ -68,6 +68,8 @@ def in_range(moment: float) -> float:
 class Times:
     def __init__(self, settings: ReadSettings, calendar: Calendar | None = None) -> None:
         self._zone = settings.zone()
+        self.assumed_zone = False
+        """Whether any time so far has stated none."""
         self._order = settings.date_order
         self._calendar = calendar or Calendar()
         self._offsets = Memo(self._offsets_at)
@@ -114,6 +116,8 @@ class Times:
             return self.snort(text)
         if spelled := _DATE_AND_CLOCK.fullmatch(text):
             return self._from_parts(spelled)
+        if ":" in text:
+            raise bad_time(text)
         return self._from_local(self._midnight(text))
 
     def _from_number(self, whole: str, fraction: str) -> float:
@@ -124,9 +128,6 @@ class Times:
         # Seconds, or thousandths, millionths or billionths of them, told apart by their length.
         point = len(whole) - max(0, (len(whole) - 9) // 3 * 3)
         return float(f"{whole[:point]}.{(whole[point:] + fraction)[:6]}")
-
-    def from_spreadsheet(self, days: float) -> float:
-        return self._from_datetime(datetime(1899, 12, 30) + timedelta(0, round(days * 86400, 3)))
 
     def _from_datetime(self, moment: datetime) -> float:
         if moment.tzinfo:
@@ -163,6 +164,7 @@ class Times:
         return local - before
 
     def _offsets_at(self, quarter_hour: int) -> tuple[float, float]:
+        self.assumed_zone = True
         local = quarter_hour * 900
         if not -86400 <= local < LATEST:
             in_range(local)

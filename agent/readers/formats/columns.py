@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Mapping
+from datetime import datetime, timedelta
 
 from forewarn.agent.alert import Alert
 from forewarn.agent.readers.addresses import ABSENT, split_port
 from forewarn.agent.readers.formats.json_values import Object, as_text
-from forewarn.agent.readers.maker import AlertMaker
+from forewarn.agent.readers.maker import AlertMaker, rule_id
 from forewarn.agent.readers.memo import Memo
 from forewarn.agent.readers.skips import BadRecord, quoted
 
 # Each role's names, best first, without case, spaces or punctuation.
 _NAMES = {
-    "time": "eventtime timestamp time ts datetime utctime timeutc timestamputc alerttime "
+    "time": "eventtime timestamp time ts datetime alerttime "
     "timegenerated generatetime generatedtime starttime eventcreated createdat logtime "
     "receivetime seconds epoch",
     "date": "date eventdate day",
@@ -44,20 +45,23 @@ _WRAPPERS = re.compile(r"^(?:_source\.|result\.|fields\.|suricata\.eve\.|data\.)
 _PRODUCTS = {"threat_id": "paloalto", "attack_id": "fortigate", "note": "zeek"}
 _RULE_ID = re.compile(r"\d+:\d+(?::\d+)?")
 _SPREADSHEET_DAYS = re.compile(r"[3-6]\d{4}(?:[.,]\d+)?", re.ASCII)
+_WITHOUT_ZONE = re.compile(r"[ T]\d\d?:[\d:.,]{2,20}(?:\s?[AP]M)?$", re.IGNORECASE)
 _CLOCK_ONLY = re.compile(r"\d\d?:\d\d")
 
 MAX_DEPTH = 4
 SIGNATURE_ROLES = frozenset({"id", "signature", *_PRODUCTS})
-TIME_ROLES = frozenset({"time", "date"})
+TIME_ROLES = frozenset({"time", "utc_time", "date"})
 
 
 def _role(column: str) -> tuple[str, int] | None:
     column = column.strip().lower()
     bare = _WRAPPERS.sub("", column)
-    name = re.sub(r"[\W_]", "", bare if "utc" in bare else re.sub(r"\(.*\)$", "", bare[:100]))
+    name = re.sub(r"\([^()]*\)$|utc|[\W_]", "", bare)
     if name not in _ROLES:
         return None
     role, rank = _ROLES[name]
+    if role == "time" and "utc" in bare:
+        role = "utc_time"
     # Wazuh nests the event's own fields under `data`, and they win over Wazuh's.
     return role, rank - 100 * ("data." in column)
 
@@ -125,8 +129,8 @@ def _signature_and_name(fields: Mapping[str, str]) -> tuple[str, str | None]:
     if (number := fields.get("id", "").removesuffix(".0")).lower() not in ABSENT:
         if "level" in fields and "gid" not in fields:
             number = f"wazuh:{number}"
-        elif number.isdecimal() and (gid := fields.get("gid", "").removesuffix(".0")).isdecimal():
-            number = f"{gid}:{number}"
+        elif ":" not in number and fields.get("gid", "").lower() not in ABSENT:
+            number = rule_id(fields["gid"], number)
         return number, signature or name
     for role, product in _PRODUCTS.items():
         if role in fields and not (role == "note" and signature):
@@ -136,15 +140,24 @@ def _signature_and_name(fields: Mapping[str, str]) -> tuple[str, str | None]:
     return signature, name
 
 
+def _from_spreadsheet(days: str) -> datetime:
+    seconds = round(float(days.replace(",", ".")) * 86400, 3)
+    return datetime(1899, 12, 30) + timedelta(seconds=seconds)
+
+
 def _time(fields: Mapping[str, str], maker: AlertMaker) -> float:
-    text, day = fields.get("time"), fields.get("date")
+    text, day = fields.get("utc_time") or fields.get("time"), fields.get("date")
     if text is None:
         text = day
     elif day and _CLOCK_ONLY.match(text):
+        if _SPREADSHEET_DAYS.fullmatch(day):
+            day = str(_from_spreadsheet(day).date())
         text = f"{day} {text}"
+    if "utc_time" in fields and text and _WITHOUT_ZONE.search(text):
+        text += " UTC"
     if text and text[:1].isdecimal() and text[4:5] != "-":
         if _SPREADSHEET_DAYS.fullmatch(text):
-            return maker.times.from_spreadsheet(float(text.replace(",", ".")))
+            return maker.times.parse(str(_from_spreadsheet(text)))
         if re.fullmatch(r"\d{1,7}(?:[.,]\d+)?", text):
             raise BadRecord("bad time", f"{quoted(text)} is too small for seconds since 1970")
     return maker.times.parse(text)

@@ -13,13 +13,13 @@ from forewarn.agent.readers.times import LATEST
 
 NAME = "Suricata EVE"
 
-OTHER_EVENTS = frozenset(
-    {
-        *("anomaly", "dhcp", "dns", "drop", "fileinfo", "flow", "ftp", "http", "ike", "krb5"),
-        *("mdns", "netflow", "quic", "rdp", "sip", "smb", "smtp", "snmp", "ssh", "stats", "tls"),
-    }
+_EVENT_TYPES = (
+    "anomaly arp bittorrent_dht dcerpc dhcp dnp3 dns drop engine enip fileinfo flow frame ftp "
+    "ftp_data http http2 ike ikev2 krb5 ldap mdns modbus mqtt netflow nfs packet pgsql pop3 quic "
+    "rdp rfb sip smb smtp snmp ssh stats tftp tls websocket"
 )
-"""The usual ones. Any other may be a SIEM's word for an alert, and gets a closer look."""
+OTHER_EVENTS = frozenset(_EVENT_TYPES.split())
+"""A type that is not here may be a SIEM's word for an alert, and gets a closer look."""
 
 _Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 _Id = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
@@ -95,7 +95,7 @@ def parse(record: Object, maker: AlertMaker) -> Alert | None:
     """Also for records that a shipper has rewritten, with numbers as text."""
     get, rule = record.get, as_object(record.get("alert"))
     # A `drop` event repeats the alert that caused it.
-    if (as_text(get("event_type")) or "alert").lower() != "alert":
+    if as_text(get("event_type")) in OTHER_EVENTS:
         return None
     return maker.make(
         maker.times.parse(as_text(get("timestamp"))),

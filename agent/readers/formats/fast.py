@@ -57,14 +57,15 @@ def parse(message: str, sent: str | None, maker: AlertMaker) -> Alert:
     if start is None:
         raise BadRecord("cut short", "it has no rule id")
     stamp, gap, gid, sid = start.groups()
-    brace = message.rfind("{", start.end())
+    is_raw = "[Raw pkt:" in message
+    brace = -1 if is_raw else message.rfind("{", start.end())
     if brace >= 0 and (endpoints := _ENDPOINTS.match(message, brace)):
         protocol = endpoints[1].upper()
         src, src_port = split_endpoint(endpoints[2], protocol, maker)
         dst, dst_port = split_endpoint(endpoints[3], protocol, maker)
         if (src_port and not dst_port) or (src and not dst):
             raise BadRecord("cut short", "its destination is incomplete")
-    elif gid != "1" or "[Raw pkt:" in message:
+    elif gid != "1" or is_raw:
         # Decoders and preprocessors also alert on packets that are not IP.
         src, src_port, dst, dst_port, brace = "", None, "", None, len(message)
     else:

@@ -1,45 +1,48 @@
 """FortiGate's key=value logs. IPS and anomaly events are those with an `attackid`."""
 
-import re
-
 from forewarn.agent.alert import Alert
 from forewarn.agent.readers.formats import LineFormat
 from forewarn.agent.readers.maker import AlertMaker
 from forewarn.agent.readers.skips import BadRecord
 
-_KEYS = "date|time|eventtime|tz|srcip|dstip|srcport|dstport|attackid|attack|severity|type"
-_QUOTED = r'"(?:[^"\\]++|\\.)*+"'
-# Other pairs are passed over whole, so that a URL in quotes cannot pose as a field.
-_WANTED_PAIR = re.compile(
-    rf'(?:(?!(?:{_KEYS})=)(?:[^\s,"]++|{_QUOTED})*+[\s,]++)*+'
-    rf'(?:({_KEYS})=({_QUOTED}|[^\s,"]*+)|(?s:.*))'
-)
-
 
 def parse(message: str, sent: str | None, maker: AlertMaker) -> Alert | None:
-    if "attackid=" not in message:
+    if "attack" not in message:
         return None
-    fields = {key: value.strip('"') for key, value in reversed(_WANTED_PAIR.findall(message))}
-    get = fields.get
-    if "attackid" not in fields:
-        if "attack" in fields:
-            raise BadRecord("no signature", "it has an attack, but no attackid")
-        return None
-    written = f"{get('date')} {get('time')}{get('tz', '')}" if "date" in fields else sent
+    if "\\" in message:
+        message = message.replace("\\\\", "\0").replace('\\"', "'").replace("\0", "\\")
+    # Keys are looked for outside quotes only, so that a URL cannot pose as a field.
+    pieces = message.split('"')
+    outside = " " + '"'.join(pieces[::2]).replace(",", " ")
+
+    def get(key: str) -> str | None:
+        before, found, rest = outside.partition(key)
+        if rest.startswith('"'):
+            return pieces[2 * before.count('"') + 1]
+        return rest.partition(" ")[0] if found else None
+
+    number, name = get(" attackid="), get(" attack=")
+    if number is None:
+        if name is None:
+            return None
+        raise BadRecord("no signature", "it has an attack, but no attackid")
+    time = get(" eventtime=")
+    if not time and (day := get(" date=")):
+        time = f"{day} {get(' time=')}{get(' tz=') or ''}"
     return maker.make(
-        maker.times.parse(get("eventtime") or written),
-        f"fortigate:{fields['attackid']}",
-        get("attack"),
-        get("severity"),
-        get("srcip"),
-        get("srcport"),
-        get("dstip"),
-        get("dstport"),
+        maker.times.parse(time or sent),
+        f"fortigate:{number}",
+        name,
+        get(" severity="),
+        get(" srcip="),
+        get(" srcport="),
+        get(" dstip="),
+        get(" dstport="),
     )
 
 
 FORMAT = LineFormat(
     "FortiGate",
-    r'"?(?:date="?\d{4}-\d\d-\d\d"?[ ,]+time=|(?:logver|eventtime|devname|devid|logid|itime)=)',
+    r'date="?\d{4}-\d\d-\d\d"?[ ,]+time=|(?:logver|eventtime|devname|devid|logid|itime|timestamp)=',
     parse,
 )

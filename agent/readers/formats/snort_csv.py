@@ -21,7 +21,8 @@ def parse(message: str, sent: str | None, maker: AlertMaker) -> Alert:
     if start is None:
         raise BadRecord("cut short", "it has no time")
     cells = split_row(message, start[2])
-    if len(cells) >= 10 and "".join(cells[1:4]).replace(" ", "").isdecimal():
+    # Here Snort 2 has the sid and the revision, where Snort 3 has the protocol and a word.
+    if len(cells) >= 10 and cells[2].lstrip()[:1].isdecimal() and ":" not in cells[2] + cells[3]:
         return _snort2(maker.times.snort(start[1], "mdy", sent), cells, maker)
     return _snort3(maker.times.snort(start[1], "ymd", sent), cells, maker)
 

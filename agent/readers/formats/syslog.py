@@ -9,11 +9,11 @@ _BSD_TIME = (
 _PRIORITY = r"(?:\d{1,6} )?<\d{1,3}>"
 _WORD = r"[^\s\[{\"]{1,255}+"
 _STRUCTURED_DATA = r'(?:-|(?:\[[^\s\]"=]++(?: [^\s\]"=]++="(?:[^"\\]++|\\.)*+")*+\])++) +'
-_HOST = rf"{_WORD}(?<!:) +"
+_HOST = rf"{_WORD}(?<!:)[ \t]+"
 _TAG = rf"(?:{_WORD}(?:\[[\d-]{{1,10}}\]:?|(?<=:))) *(?:: +)?"
 
 HEADER = (
-    rf"(?:(?:{_PRIORITY})? ?(?:1 )?(?:(?P<sent>{_ISO_TIME}|{_BSD_TIME}):?|(?<=>1 )-) +"
+    rf"(?:(?:{_PRIORITY})? ?(?:1 )?(?:(?P<sent>{_ISO_TIME}|{_BSD_TIME}):?|(?<=>1 )-)[ \t]+"
     rf"(?:(?:{_HOST}){{0,2}}?(?:{_TAG})??|(?:\S++ ){{1,4}}?(?:{_STRUCTURED_DATA})\ufeff?)"
     rf"|{_PRIORITY}(?:{_HOST})??(?:{_TAG})??|{_TAG})"
 )

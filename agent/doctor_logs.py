@@ -1,0 +1,111 @@
+"""Tries a log as the agent would read it, and says what it finds."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.readers.diagnosis import check_readable
+from forewarn.agent.readers.files import LogFile
+from forewarn.agent.readers.maker import AlertMaker
+from forewarn.agent.readers.settings import ReadSettings
+from forewarn.agent.readers.skips import Skips
+from forewarn.core.errors import ForewarnError
+
+SAMPLE_BLOCKS = 64
+"""About 4 MiB from the start of each log."""
+
+_STALE_SECONDS = 7 * 86400
+
+
+class Finding(msgspec.Struct):
+    level: Literal["ok", "warning", "problem"]
+    subject: str
+    detail: str
+    cure: str | None = None
+
+
+def check_log(path: Path, settings: ReadSettings) -> Iterator[Finding]:
+    subject, skips = str(path), Skips()
+    if not os.access(path, os.R_OK):
+        yield Finding("problem", subject, "this user may not read it", _access_cure(path))
+        return
+    try:
+        log = LogFile(path, settings, skips)
+        batches = log.batches()
+        alerts = [alert for batch in islice(batches, SAMPLE_BLOCKS) for alert in batch]
+        whole = next(batches, None) is None
+        check_readable(log.head, log.reader.records)
+    except ForewarnError as error:
+        yield Finding("problem", subject, str(error))
+        return
+    formats = ", ".join(sorted(log.reader.records.formats)) or "empty"
+    extent = "" if whole else " near its start"
+    yield Finding("ok", subject, f"{formats}: {len(alerts):,} alerts{extent}")
+    for cause, count in skips.counts.most_common():
+        yield Finding("warning", subject, f"skipped {count:,}: {skips.samples[cause]}")
+    written = path.stat().st_mtime
+    if (age := time.time() - written) > _STALE_SECONDS:
+        detail = f"it was last written {age // 86400:.0f} days ago"
+        yield Finding("warning", subject, detail, "check that the IPS runs and still logs here")
+    if alerts:
+        yield _check_hosts(subject, alerts, log.reader.records.maker)
+        if log.reader.records.maker.times.assumed_zone:
+            yield _check_zone(subject, alerts[-1].time, written, whole, settings)
+    elif whole and formats != "empty":
+        cure = "check that the IPS has rules loaded, and that it logs alerts here"
+        yield Finding("warning", subject, "it has no alerts", cure)
+
+
+def _access_cure(path: Path) -> str:
+    try:
+        group = path.group()
+    except (KeyError, OSError):
+        return f"let the agent's user enter {path.parent} and read the log"
+    if group == "root" or not path.stat().st_mode & 0o040:
+        return "let a group of the agent's user read it, in logrotate's `create` line too"
+    return f"add the agent's user to the group {group}"
+
+
+def _check_hosts(subject: str, alerts: list[Alert], maker: AlertMaker) -> Finding:
+    hosts = Counter(alert.host for alert in alerts if alert.host)
+    if not hosts:
+        cure = "log the source and destination with each alert"
+        return Finding("warning", subject, "no alert names an address", cure)
+    home = Counter({host: count for host, count in hosts.items() if maker.hosts[host][1]})
+    share = home.total() / hosts.total()
+    busiest = ", ".join(host for host, _ in (home if share >= 0.5 else hosts).most_common(3))
+    detail = f"{share:.0%} of its alerts are about {len(home):,} hosts at home; busiest: {busiest}"
+    if share >= 0.5:
+        return Finding("ok", subject, detail)
+    cure = "if those are yours, add their network with --home-net, or to home_nets under [read]"
+    return Finding("warning", subject, detail, cure)
+
+
+def _check_zone(
+    subject: str, last: float, written: float, whole: bool, settings: ReadSettings
+) -> Finding:
+    zone = settings.timezone or f"this machine's zone, {time.strftime('%Z')}"
+    detail = f"its times state no zone, and are taken in {zone}"
+    # The last record was written when the file was, so a gap of whole half hours is a wrong zone.
+    half_hours = round((last - written) / 1800)
+    off_by_a_zone = (
+        whole and 0 < abs(half_hours) < 53 and abs(last - written - half_hours * 1800) < 60
+    )
+    if not off_by_a_zone and last < written + 600:
+        return Finding("ok", subject, detail)
+    gap = timedelta(minutes=round(abs(last - written) / 60))
+    moment = datetime.fromtimestamp(last, UTC)
+    return Finding(
+        "warning",
+        subject,
+        f"{detail}; then its alert of {moment:%F %T} UTC is {gap} off the file's last write",
+        "name the IPS's zone with --timezone, or timezone under [read]",
+    )

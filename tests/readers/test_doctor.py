@@ -1,0 +1,66 @@
+import json
+from datetime import UTC, datetime, timedelta
+
+from forewarn.agent import doctor
+from forewarn.agent.config import AgentConfig
+from forewarn.agent.readers.settings import ReadSettings
+from forewarn.agent.sources.settings import SourceSettings
+from forewarn.lab.log_writers import WRITERS, eve_flow
+from support.agents import forewarn
+from support.intake import IN_UTC, event, records
+
+
+def complaints(folder, read=IN_UTC, **sources):
+    config = AgentConfig(state=folder / "state", read=read, sources=SourceSettings(**sources))
+    return [f"{f.level}: {f.detail}: {f.cure}" for f in doctor.examine(config) if f.level != "ok"]
+
+
+def about(folder, content, read=IN_UTC):
+    (folder / "log").write_bytes(content)
+    return complaints(folder, read, follow=(str(folder / "log"),))
+
+
+def test_it_finds_each_products_best_log_and_says_how_to_follow_it(tmp_path, monkeypatch):
+    usual = [[f"{tmp_path}{path}" for path in logs] for logs in doctor.USUAL_LOGS]
+    monkeypatch.setattr(doctor, "USUAL_LOGS", usual)
+    assert "no IPS log is in a usual place" in complaints(tmp_path)[0]
+    (folder := tmp_path / "var/log/suricata").mkdir(parents=True)
+    (folder / "eve.json").write_bytes(records([1]))
+    (folder / "fast.log").write_bytes(records([1], "suricata_fast"))
+    assert complaints(tmp_path) == [
+        f"warning: none is configured: forewarn agent run --follow {folder}/eve.json"
+    ]
+
+
+def test_it_notices_hosts_outside_the_home_networks(tmp_path):
+    log = records([1, 2]).replace(b"10.0.0.", b"198.51.100.")
+    (complaint,) = about(tmp_path, log)
+    assert "198.51.100.2" in complaint and "--home-net" in complaint
+    assert about(tmp_path, log, ReadSettings(home_nets=("198.51.100.0/24",))) == []
+
+
+def test_it_notices_a_wrong_zone(tmp_path):
+    in_new_york = datetime.now(UTC) - timedelta(hours=5)
+    log = WRITERS["suricata_fast"].record(event(1)._replace(time=in_new_york)).encode()
+    (complaint,) = about(tmp_path, log)
+    assert "5:00:00 off" in complaint and "--timezone" in complaint
+    assert about(tmp_path, log, ReadSettings(timezone="Etc/GMT+5")) == []
+
+
+def test_it_notices_what_keeps_alerts_from_coming(tmp_path):
+    assert (
+        "no alerts: check that the IPS has rules" in about(tmp_path, eve_flow(event(1)).encode())[0]
+    )
+    assert "problem: no readable alert" in about(tmp_path, b"Dear diary\n")[0]
+    assert "skipped 1: broken JSON" in about(tmp_path, records([1]) + b"{\n")[0]
+    assert "no such file" in complaints(tmp_path, follow=(str(tmp_path / "absent"),))[0]
+    assert "syslog_senders" in complaints(tmp_path, syslog=("udp://0.0.0.0:5514",))[0]
+    assert "cannot be created" in complaints(tmp_path, unix_stream=(str(tmp_path / "log"),))[0]
+
+
+def test_the_command_reports_what_it_will_read_and_fails_on_a_problem(tmp_path):
+    (log := tmp_path / "eve.json").write_bytes(records([1, 2]))
+    healthy = forewarn("doctor", "--follow", log, "--state", tmp_path)
+    assert healthy.returncode == 0 and f"{log}: Suricata EVE: 2 alerts" in healthy.stdout
+    ill = forewarn("doctor", "--follow", tmp_path, "--state", tmp_path, "--json")
+    assert ill.returncode == 1 and json.loads(ill.stdout)["ok"] is False
