@@ -33,9 +33,9 @@ def audit(
     """List or verify the signed log of all that happened."""
     with opened(state) as store:
         if accept_loss:
-            store.accept_loss(time.time())
+            store.audit.accept_loss(time.time())
         if verify or head or accept_loss:
-            count = store.verify_audit([_parse_head(text) for text in head or ()])
+            count = store.audit.verify([_parse_head(text) for text in head or ()])
             if as_json:
                 print_json({"verified": count})
             else:

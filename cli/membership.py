@@ -131,9 +131,9 @@ def contribute_history(
     confirm(
         f"This offers {sum(alerts[day] for day in days):,} alerts of {len(days)} days, from "
         f"{_date(min(days))} to {_date(max(days))}. They go with tomorrow's updates, which hold up "
-        f"to {MAX_HOSTS:,} host-days in all.\nEach host-day costs ε = {policy.epsilon:g}, so a host "
-        f"with alerts on all of these days costs up to {policy.epsilon * len(days):g}. A day "
-        "that an earlier installation contributed is paid for again. It cannot be taken back.",
+        f"to {MAX_HOSTS:,} host-days in all.\nEach host-day costs ε = {policy.epsilon:g}, so a "
+        f"host with alerts on all of these days costs up to {policy.epsilon * len(days):g}. "
+        "A day that an earlier installation contributed is paid for again. It cannot be undone.",
         yes,
     )
     commands.offer_history(settings.state, days, read_alerts(logs, reading))

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from forewarn.core.database import transaction
 from forewarn.core.envelope import Signer, own_body
 from forewarn.core.errors import ForewarnError, PeerError
 from forewarn.core.messages import Head
@@ -16,7 +17,8 @@ SCHEMA = """
 CREATE TABLE audit (
     sequence INTEGER PRIMARY KEY, time REAL NOT NULL, kind TEXT NOT NULL, details TEXT NOT NULL,
     head BLOB NOT NULL
-)"""
+);
+CREATE TABLE lost_heads (hash BLOB PRIMARY KEY, sequence INTEGER NOT NULL, accepted INTEGER)"""
 _ORIGIN = Head(0, bytes(32), 0)
 
 
@@ -50,6 +52,25 @@ class AuditLog:
         row = self._db.execute(query, (head.sequence,)).fetchone()
         return row is not None and own_body(row[0], Head).hash == head.hash
 
+    def note_lost(self, head: Head, member: str, now: float) -> bool:
+        """Records a head that a member holds and the log lacks, and says whether it is news."""
+        query = "INSERT OR IGNORE INTO lost_heads VALUES (?, ?, 0)"
+        if news := self._db.execute(query, (head.hash, head.sequence)).rowcount > 0:
+            self.append(
+                now, "mismatch", member=member, sequence=head.sequence, hash=head.hash.hex()
+            )
+        return news
+
+    def lost_heads(self) -> list[tuple[int, bytes]]:
+        return self._db.execute(
+            "SELECT sequence, hash FROM lost_heads WHERE NOT accepted"
+        ).fetchall()
+
+    def accept_loss(self, now: float) -> None:
+        with transaction(self._db):
+            self.append(now, "loss", entries=sorted(sequence for sequence, _ in self.lost_heads()))
+            self._db.execute("UPDATE lost_heads SET accepted = 1")
+
     def entries(
         self, kind: str | None, mentioning: str | None, since: float, last: int
     ) -> list[Entry]:
@@ -62,10 +83,10 @@ class AuditLog:
             ::-1
         ]
 
-    def verify(self, held: Iterable[tuple[int, bytes]]) -> int:
+    def verify(self, held: Iterable[tuple[int, bytes]] = ()) -> int:
         """Raises at the first edit or gap, or if a head that a member holds is not in the log."""
         wanted: dict[int, set[bytes]] = defaultdict(set)
-        for sequence, digest in held:
+        for sequence, digest in [*self.lost_heads(), *held]:
             wanted[sequence].add(digest)
         count = 0
         for count, digest in self._walk():

@@ -144,16 +144,7 @@ class Coordinator:
         if store.audit.holds(head):
             return
         with transaction(store.db):
-            mismatches = store.facts.get("mismatches", {})
-            if head.hash not in mismatches:
-                store.facts.set("mismatches", {**mismatches, head.hash: head.sequence})
-                store.audit.append(
-                    now,
-                    "mismatch",
-                    member=member.fingerprint,
-                    sequence=head.sequence,
-                    hash=head.hash.hex(),
-                )
+            if store.audit.note_lost(head, member.fingerprint, now):
                 log.error("a member holds an audit entry that the log lacks", member=member.name)
             if head.version > (current := store.versions.current):
                 store.versions.republish(current, head.version, "restore", now)

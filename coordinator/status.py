@@ -51,7 +51,7 @@ def status_of(store: Store, state: Path) -> Status:
         version=latest.number,
         version_time=latest.time,
         updates_waiting=store.updates.open_count(),
-        audit_mismatches=len(store.facts.get("mismatches", {})),
+        audit_mismatches=len(store.audit.lost_heads()),
         parameters=store.policy.model.parameters,
         policy=store.policy,
     )

@@ -1,6 +1,5 @@
 """coordinator.db, which the daemon and the operator's commands share."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -69,18 +68,6 @@ class Store:
             if revoked:
                 own = [one for one in self.updates.waiting() if one.member == member.fingerprint]
                 self.updates.expire(own, "revoked", now)
-
-    def verify_audit(self, held: Iterable[tuple[int, bytes]]) -> int:
-        """Also against the heads that members have shown the daemon in vain."""
-        shown = [(at, digest) for digest, at in self.facts.get("mismatches", {}).items()]
-        return self.audit.verify([*shown, *held])
-
-    def accept_loss(self, now: float) -> None:
-        with transaction(self.db):
-            self.audit.append(
-                now, "loss", entries=sorted(self.facts.get("mismatches", {}).values())
-            )
-            self.facts.set("mismatches", {})
 
     def roll_back(self, number: int, now: float) -> int:
         """Waiting updates were made from what is being undone, so they expire."""

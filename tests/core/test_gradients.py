@@ -59,16 +59,14 @@ class OpacusModel(torch.nn.Module):
 
 @pytest.mark.filterwarnings("ignore:Full backward hook")
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(
-    ("spec", "clip"),
-    [(ModelSpec(), 0.6), (ModelSpec(6, 1, 3, False, 4), 0.135)],
-    ids=["pattern", "embedding"],
-)
-def test_clipped_gradients_agree_with_opacus(spec, clip, device):
+@pytest.mark.parametrize("spec", [ModelSpec(), ModelSpec(6, 1, 3, False, 4)])
+def test_clipped_gradients_agree_with_opacus(spec, device):
     model = SharedModel.random(spec)
     days = [
         one for one in examples(model, random_host_days(40, longest=18)) if len(one.weight) == 16
     ]
+    alone = (clipped_sum(spec, model.weights, [day], 100, None, CPU).total for day in days[:9])
+    clip = 100 * float(np.median([np.linalg.norm(gradient) for gradient in alone]))
     ours = clipped_sum(spec, model.weights, days, clip, None, device)
     assert ours.clipped and ours.unclipped
 

@@ -1,0 +1,51 @@
+import json
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+DEMO = [sys.executable, "-m", "forewarn.cli", "demo"]
+
+
+def start_and_list_processes(*arguments):
+    """Once the first version is announced, every process of the demo is up."""
+    demo = subprocess.Popen(
+        [*DEMO, *arguments], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
+    while "Version" not in (line := demo.stderr.readline()):
+        assert line, "the demo ended early"
+    return demo, psutil.Process(demo.pid).children(recursive=True)
+
+
+def still_running(processes, seconds=0):
+    _, alive = psutil.wait_procs(processes, timeout=seconds)
+    return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_the_demo_learns_a_shared_model_with_separate_processes_and_leaves_none_behind():
+    demo, processes = start_and_list_processes("--json")
+    result = json.loads(demo.communicate()[0])
+    assert demo.returncode == 0
+    assert len(processes) == 3 + 2 * 5, "three services, and five agents with a trainer each"
+    assert still_running(processes) == []
+    assert (result["synthetic"], result["members"], result["key_bits"]) == (True, 5, 3072)
+    assert result["versions"] >= 3 and 0 < result["epsilon"] <= 4
+    assert {member["model_version"] for member in result["by_member"]} == {result["versions"]}
+    assert result["top1"] > 0.8 and result["shared_top1"] > 0.6
+
+
+@pytest.mark.parametrize(("how", "grace"), [(signal.SIGINT, 0), (signal.SIGKILL, 30)])
+def test_an_interrupted_demo_leaves_no_process_behind(how, grace, tmp_path_factory, monkeypatch):
+    scratch = tmp_path_factory.mktemp("d")
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    demo = subprocess.Popen(DEMO, stderr=subprocess.PIPE, text=True)
+    while len(processes := psutil.Process(demo.pid).children(recursive=True)) < 13:
+        with pytest.raises(subprocess.TimeoutExpired):
+            demo.wait(0.2)
+    demo.send_signal(how)
+    assert "Traceback" not in demo.communicate()[1]
+    assert still_running(processes, grace) == []
+    if how == signal.SIGINT:
+        assert list(scratch.glob("forewarn-*")) == []

@@ -1,0 +1,66 @@
+"""Small federations in memory, with real keys of the least size."""
+
+import secrets
+
+import numpy as np
+
+from forewarn.core.encrypted_update import encrypt_update
+from forewarn.core.envelope import own_body
+from forewarn.core.layout import Layout
+from forewarn.core.messages import Update
+from forewarn.core.party import COORDINATOR, Letter
+from forewarn.core.policy import Policy
+from forewarn.keyholder.protocol import KeySettings
+from forewarn.lab.federation import Federation
+
+POLICY = Policy(slots=4)
+KEYS = KeySettings(key_bits=2048)
+SLOT = 86_400 / POLICY.slots
+
+
+def small_federation(members=3, policy=POLICY, **options):
+    federation = Federation(policy, KEYS, **options)
+    for number in range(members):
+        federation.add_member(f"m{number}")
+    return federation
+
+
+def planted(federation, member, seed=0, **changes):
+    """A signed update of known values, and those values."""
+    charter, key = federation.store.founding.charter, federation.keyholder.epochs[-1].key
+    gate = changes.get("gate", federation.store.versions.gate()[1])
+    layout = Layout(charter.policy, gate)
+    values = np.random.default_rng(seed).normal(size=layout.size) * layout.deviations
+    fields = {
+        "epoch": key.epoch,
+        "gate": gate,
+        "slot": 4,
+        "base": federation.store.versions.current,
+    }
+    blank = Update(
+        nonce=secrets.token_bytes(16),
+        ciphertexts=b"",
+        coordinator_seed=b"",
+        keyholder_seed=b"",
+        **({"delay_ms": 0} | fields | changes),
+    )
+    update = encrypt_update(blank, values, layout, key, charter.seal_key, member.fingerprint)
+    return member.enrolment.signer.sign(update), values
+
+
+def push(federation, member, signed=None, **changes):
+    signed = signed or planted(federation, member, **changes)[0]
+    federation.wire.send(member.fingerprint, [Letter(COORDINATOR, "push_update", signed)])
+    federation.wire.tick(COORDINATOR)
+    return signed
+
+
+def ask(federation, member, body, expected):
+    """The coordinator's last reply to one signed message."""
+    payload = member.enrolment.signer.sign(body)
+    letters = federation.coordinator.receive(member.fingerprint, payload, federation.wire.now)
+    return own_body(letters[-1].payload, expected)
+
+
+def audited(store, kind):
+    return [entry.details for entry in store.audit.entries(kind, None, 0, 0)]
