@@ -1,5 +1,6 @@
 """`forewarn lab replay`."""
 
+import logging
 import math
 import sys
 from collections import Counter
@@ -56,8 +57,11 @@ def replay(
     for cause, count in skipped.most_common():
         print(f"skipped {count}: {printable(cause)}", file=sys.stderr)
 
+    from forewarn.core.logs import log_to_stderr
     from forewarn.lab.replay import replay
 
+    log_to_stderr()
+    logging.getLogger("forewarn").setLevel(logging.WARNING)
     result = replay(members, policy, draws, _show_progress)
     if as_json:
         print_json(result)

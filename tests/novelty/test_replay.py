@@ -1,0 +1,102 @@
+import json
+import math
+import subprocess
+import sys
+
+import pytest
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.forecast.forecaster import Forecaster
+from forewarn.agent.rules import Rule
+from forewarn.core.policy import Policy
+from forewarn.lab.newcomer import FIRST_ALERTS, score_newcomer
+from forewarn.lab.replay import replay
+from forewarn.lab.synthetic import PLAYBOOKS, synthetic_alerts
+
+STEPS = [f"1:{2_000_000 + 700 * step}" for step in range(4)]
+
+
+def attacked(hosts):
+    return [
+        Alert(1e9 + 60 * host + step, "203.0.113.9", f"10.0.0.{host}", f"10.0.0.{host}", signature)
+        for host in range(hosts)
+        for step, signature in enumerate(STEPS)
+    ]
+
+
+def write_members(folder, members):
+    for number in range(members):
+        rows = [f"{a.time},{a.src},{a.dst},{a.signature}\n" for a in attacked(80)]
+        (folder / f"site{number}.csv").write_text("timestamp,src,dst,signature\n" + "".join(rows))
+
+
+def run_replay(*arguments):
+    command = [sys.executable, "-m", "forewarn.cli", "lab", "replay", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_an_encrypted_federation_foresees_steps_that_a_lone_site_cannot(tmp_path):
+    write_members(tmp_path, 3)
+    done = run_replay(tmp_path, "--json", "--draws", 2)
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    assert result["epsilon"] == 4
+    assert result["alone"]["new_to_site_top3"] == 0
+    assert result["federated"]["new_to_site_top3"] > 0.9
+    assert len(result["new_to_site_top3_by_draw"]) == 2
+    assert [member["name"] for member in result["members"]] == [f"site{n}.csv" for n in range(3)]
+    for member in result["members"]:
+        assert member["new_to_site_alerts"] == len(STEPS) - 1
+        assert member["federated"]["top1"] >= member["alone"]["top1"] - 0.005
+    assert "site2.csv" in done.stderr
+
+
+def test_a_newcomer_is_never_warned_from_its_own_log():
+    def apart(number):
+        alerts = attacked(30)
+        for alert in alerts:
+            alert.signature += f"-only-at-{number}"
+        return alerts
+
+    members = {str(number): apart(number) for number in range(3)}
+    result = replay(members, Policy(epsilon=math.inf), 1, lambda *_: None)
+    assert result.epsilon is None
+    assert result.federated.new_to_site_top3 == 0
+
+
+def test_a_share_with_nothing_to_score_is_null_and_not_zero():
+    members = {"a": attacked(5), "b": attacked(5), "quiet": attacked(1)[:1]}
+    result = replay(members, Policy(epsilon=math.inf), 1, lambda *_: None)
+    first, _, quiet = result.members
+    assert quiet.federated.top1 is quiet.federated.new_to_site_top3 is None
+    assert result.alone.top1 == first.alone.top1 > 0
+
+
+def test_thinning_a_newcomers_later_alerts_changes_no_hit_of_next_new():
+    class Unthinned(Forecaster):
+        def observe(self, alert, learn=True):
+            super().observe(alert)
+
+    rules = {step.signature: Rule("") for book in PLAYBOOKS for step in book}
+    alerts = synthetic_alerts(seed=1, day=20_000, hosts=30, attacks=60)
+    assert len(alerts) > 2 * FIRST_ALERTS
+    thinned = score_newcomer(alerts, Forecaster(rules=rules))
+    assert thinned == score_newcomer(alerts, Unthinned(rules=rules))
+    assert any(thinned.new_to_site)
+
+
+@pytest.mark.parametrize(
+    ("members", "arguments", "cause"),
+    [
+        (2, (), "needs 3 members"),
+        (3, ("--epsilon", "-1"), "from 0.01 to 100"),
+        (3, ("--epsilon", "nan"), "from 0.01 to 100"),
+        (3, ("--epsilon", "much"), "from 0.01 to 100"),
+    ],
+)
+def test_a_mistake_gets_one_line_with_its_cause(tmp_path, members, arguments, cause):
+    write_members(tmp_path, members)
+    done = run_replay(tmp_path, *arguments)
+    assert done.returncode != 0
+    assert cause in done.stderr
+    assert len(done.stderr.splitlines()) == 1
