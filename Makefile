@@ -22,8 +22,10 @@ $(BIN)/python:
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install -q -c constraints.txt -e '.[agent]'
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	touch $@
 
 .venv/.dev-installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install -q -c constraints.txt -e '.[agent,dev]'
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	touch $@ .venv/.installed

@@ -1,5 +1,6 @@
 """The `forewarn` command."""
 
+import os
 import sys
 from collections.abc import Callable
 
@@ -8,6 +9,7 @@ import typer
 from forewarn.cli import (
     agent,
     ask,
+    backtest,
     broker,
     coordinator,
     coordinator_audit,
@@ -38,7 +40,7 @@ def _add(group: typer.Typer, *commands: Callable[..., None]) -> None:
         group.command()(command)
 
 
-_add(app, demo.demo, read.read, doctor.doctor, ask.predict, ask.watchlist)
+_add(app, demo.demo, read.read, doctor.doctor, backtest.backtest, ask.predict, ask.watchlist)
 _add(
     agent.app, membership.join, membership.privacy, membership.contribute_history, membership.leave
 )
@@ -53,6 +55,8 @@ app.add_typer(lab, name="lab")
 
 
 def main() -> None:
+    # numpy's own threads only spin on arrays this small, on cores that the IPS needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app()
     except (ForewarnError, OSError) as error:

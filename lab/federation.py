@@ -118,7 +118,11 @@ class Federation:
         return load_version(charter.policy, charter.salt, versions.version(versions.current))
 
 
-def train_encrypted(members: Sequence[Sequence[Alert]], policy: Policy) -> SharedVersion:
+def train_encrypted(
+    members: Sequence[Sequence[Alert]],
+    policy: Policy,
+    on_version: Callable[[int], None] = lambda number: None,
+) -> SharedVersion:
     """Members spend their n-th day of alerts together."""
     federation = Federation(policy, KeySettings())
     for number, alerts in enumerate(members):
@@ -126,5 +130,9 @@ def train_encrypted(members: Sequence[Sequence[Alert]], policy: Policy) -> Share
         federation.add_member(f"member {number}").days = dict(enumerate(days, FIRST_DAY))
     pace = federation.coordinator.pace
     longest = max(len(member.days) for member in federation.members)
-    federation.run(longest * DAY + pace.slot + pace.lead + 2 * _STEP_SECONDS)
+    end, told = federation.wire.now + longest * DAY + pace.slot + pace.lead + 2 * _STEP_SECONDS, 0
+    while federation.wire.now < end:
+        federation.run(_STEP_SECONDS)
+        if told < (told := federation.store.versions.current):
+            on_version(told)
     return federation.latest()
