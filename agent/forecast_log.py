@@ -14,6 +14,7 @@ from forewarn.agent.api.messages import ForecastDetail, ForecastEvent
 from forewarn.agent.forecast.results import Forecast
 from forewarn.agent.forecast_log_file import ForecastLogSettings, append_lines, blank_lines
 from forewarn.agent.live import RETRY_SECONDS, LivePredictor
+from forewarn.agent.pacing import Pacer
 from forewarn.agent.sources.batch import Batch
 from forewarn.core.database import STORAGE_ERRORS
 from forewarn.core.errors import ForewarnError
@@ -67,6 +68,7 @@ class ForecastLog:
         while True:
             while self._waiting:
                 async with self._live.lock:
+                    await Pacer().give_way()
                     rest = self._look_at_next_host() if self._waiting else 0.0
                 await asyncio.sleep(rest)
             self._wake.clear()

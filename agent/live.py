@@ -53,9 +53,10 @@ class LivePredictor:
 
     async def replay(self) -> None:
         """Observes what is only stored: since the last snapshot, or by a `take` cut short."""
+        pacer = Pacer(_BACKLOG_SLICE_SECONDS)
         for entry in self.store.entries_after(self.alerts):
             self.alerts = entry.first - 1
-            await self._observe(entry, _BACKLOG_SLICE_SECONDS)
+            await self._observe(entry, pacer)
         self._cut_short = False
 
     async def take(self, batch: Batch) -> None:
@@ -66,9 +67,10 @@ class LivePredictor:
             count = len(batch.alerts)
             share = self._thinning.share(count, batch.behind, batch.backlog) if count else 1.0
             entry = Entry(self.alerts + 1, share, batch.alerts)
+            pacer = Pacer(_BACKLOG_SLICE_SECONDS if share < 1 else SLICE_SECONDS)
             self._keep(batch, entry)
             self._cut_short = True
-            await self._observe(entry, _BACKLOG_SLICE_SECONDS if share < 1 else SLICE_SECONDS)
+            await self._observe(entry, pacer)
             self._cut_short = False
             self._thinning.finished(batch.behind)
         self.backlogs[batch.source] = batch.backlog
@@ -101,7 +103,7 @@ class LivePredictor:
             await self.store.flush()
             async with self.lock:
                 changes = self.store.connection.total_changes
-                await self.store.flush()
+                await self.store.restart_log()
                 self._flushed = changes
         due = self._unsaved_bytes > MAX_JOURNAL_BYTES or self._unsaved_seconds > MAX_REPLAY_SECONDS
         if due and (started := time.monotonic()) >= self._next_snapshot:
@@ -154,8 +156,8 @@ class LivePredictor:
         self.storage_error = None
         self._unsaved_bytes += size
 
-    async def _observe(self, entry: Entry, slice_seconds: float) -> None:
-        started, pacer, share = time.perf_counter(), Pacer(slice_seconds), entry.learn_share
+    async def _observe(self, entry: Entry, pacer: Pacer) -> None:
+        started, share = time.perf_counter(), entry.learn_share
         for number, alert in enumerate(entry.alerts, entry.first):
             if pacer.due():
                 await pacer.give_way()

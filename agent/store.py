@@ -65,8 +65,13 @@ class Store:
             self.connection.execute("PRAGMA synchronous = FULL")
 
     async def flush(self) -> None:
-        """Puts what was committed on the disk, so that the write-ahead log can start over."""
+        """Puts what was committed on the disk."""
         await asyncio.to_thread(self._aside, "PRAGMA wal_checkpoint(PASSIVE)")
+
+    async def restart_log(self) -> None:
+        """The first write after a complete flush waits for the disk, so make it in a thread too."""
+        await self.flush()
+        await asyncio.to_thread(self._aside, f"PRAGMA user_version = {FORMAT}")
 
     async def wipe_deleted(self) -> None:
         """Leaves no trace of deleted rows, in free space or in the write-ahead log."""

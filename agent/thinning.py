@@ -7,7 +7,7 @@ ALWAYS_LEARNED = 10_000
 """Of one backlog: its newest alerts where its length is known, else its first."""
 TARGET_RATE = 12_500
 """Alerts per CPU second, everything included, that thinning aims for."""
-LEAST_SHARE = 0.02
+LEAST_SHARE = 0.01
 # Only a first guess at the cost of learning: what is really spent corrects it at each batch.
 _GUESSED_SECONDS = 0.0004
 _MAX_DEBT = ALWAYS_LEARNED * _GUESSED_SECONDS

@@ -10,7 +10,7 @@ from forewarn.core.text import printable
 
 if TYPE_CHECKING:
     from forewarn.agent.client import Client
-    from forewarn.agent.forecast.results import Candidate, Forecast
+    from forewarn.agent.forecast.results import Candidate, Forecast, PastAlert
 
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="The agent's TOML configuration.")
@@ -59,16 +59,9 @@ def watchlist(
         print_table(
             f"Chance of an alert of severity {watched.severity} or worse within "
             f"{watched.horizon_seconds / 60:g} minutes of {_moment(watched.as_of or '')} UTC",
-            ["Host", "Chance", "Alerts", "Last alert at", "Signature", "Name"],
+            ["Host", "Chance", "Alerts", "Last alert at", "Source", "Signature", "Name"],
             (
-                [
-                    row.host,
-                    percent(row.probability),
-                    row.history,
-                    _moment(row.last_alert.time),
-                    row.last_alert.signature,
-                    row.last_alert.name or "",
-                ]
+                [row.host, percent(row.probability), row.history, *_past(row.last_alert)]
                 for row in watched.hosts
             ),
         )
@@ -104,7 +97,7 @@ def print_forecast(forecast: "Forecast") -> None:
         print_table(
             f"Why: {'; '.join(why.evidence) or 'its last alerts'}",
             ["Time (UTC)", "Source", "Signature", "Name"],
-            ([_moment(a.time), a.src or "", a.signature, a.name or ""] for a in why.recent),
+            map(_past, why.recent),
         )
 
 
@@ -125,6 +118,12 @@ def _cells(candidate: "Candidate") -> list[object]:
         f"{candidate.name or ''}{' (never seen at this site)' * candidate.new_to_site}".strip(),
         percent(candidate.federation_share),
     ]
+
+
+def _past(alert: "PastAlert | None") -> list[str]:
+    if alert is None:
+        return []
+    return [_moment(alert.time), alert.src or "", alert.signature, alert.name or ""]
 
 
 def _moment(iso_time: str) -> str:

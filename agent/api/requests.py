@@ -27,8 +27,8 @@ from forewarn.core.database import STORAGE_ERRORS
 
 MAX_LINE_BYTES = 1 << 16
 OK = b'{"ok":true}\n'
-# This many observes waiting at once mean that the client is ahead of the agent.
-_BEHIND = 64
+BEHIND = 64
+"""This many observes waiting at once mean that the client is ahead of the agent."""
 _USAGE = (
     'send one JSON object per line, with "op": predict, observe, status, watchlist or subscribe'
 )
@@ -73,7 +73,7 @@ class Requests:
 
     async def observe(self, alerts: Sequence[Alert]) -> bytes:
         """One commit for all of them, before any is acknowledged."""
-        batch = Batch("socket", list(alerts), {}, None, len(alerts) >= _BEHIND)
+        batch = Batch("socket", list(alerts), {}, None, len(alerts) >= BEHIND)
         try:
             await self._live.take(batch)
         except STORAGE_ERRORS as error:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from forewarn.agent.alert import Alert
 from forewarn.agent.api.messages import Refusal, Subscribe
-from forewarn.agent.api.requests import MAX_LINE_BYTES, OK, Requests
+from forewarn.agent.api.requests import BEHIND, MAX_LINE_BYTES, OK, Requests
 from forewarn.agent.pacing import Pacer
 
 MAX_CONNECTIONS = 512
@@ -18,6 +18,8 @@ MAX_UNREAD_EVENT_BYTES = 1 << 20
 SLOW_READER_SECONDS = 60.0
 _OWN_UNREAD_BYTES = 1 << 16
 _READ_BYTES = 1 << 16
+# Observes in one commit while the agent keeps up: few, as predictions wait for a commit.
+_SMALL_GROUP = 12
 
 
 class Server:
@@ -88,6 +90,7 @@ class Connection:
 
     async def _answer(self, lines: list[bytes]) -> None:
         pacer, requests = Pacer(), self._requests
+        group = len(lines) if len(lines) >= BEHIND else _SMALL_GROUP
         alerts: list[Alert] = []
         answers: list[bytes] = []
         for line in lines:
@@ -97,7 +100,8 @@ class Connection:
             request = requests.parse(line)
             if isinstance(request, Alert):
                 alerts.append(request)
-                continue
+                if len(alerts) < group:
+                    continue
             if alerts:
                 answers.append(await requests.observe(alerts))
                 alerts = []
@@ -107,7 +111,7 @@ class Connection:
                 answers.append(OK)
                 await self._send(answers)
                 self._server.subscribers.add(self._send_event)
-            else:
+            elif not isinstance(request, Alert):
                 answers.append(requests.answer(request))
         if alerts:
             answers.append(await requests.observe(alerts))

@@ -116,7 +116,6 @@ def member_agent() -> Iterator[MeasuredAgent]:
             rig.start_agent(member, int(time.time() // DAY), at=time.time() + 3)
         with rig.client("measured") as client:
             rig.wait_for(lambda: client.status().model_version, "a first version")
-            rig.stop("second", "third")
             pid, socket = rig.processes["measured"].pid, rig.folder / "measured" / SOCKET_NAME
             yield MeasuredAgent(rig.log_of("measured"), socket, pid, client)
 
