@@ -86,8 +86,8 @@ def _policy(epsilon: str | None) -> "Policy":
         ) from None
 
 
-def _show_progress(doing: str, done: int, steps: int) -> None:
-    print(f"[{done + 1}/{steps}] {printable(doing)}", file=sys.stderr)
+def _show_progress(doing: str) -> None:
+    print(printable(doing), file=sys.stderr)
 
 
 def _print_replay(result: "Replay") -> None:

@@ -17,8 +17,9 @@ from forewarn.lab.newcomer import NewcomerTally, score_newcomer
 from forewarn.lab.plain import train_plain
 from forewarn.lab.scoring import Tally, score, split_history
 
-Progress = Callable[[str, int, int], None]
-"""Takes what is being done, the steps that are finished, and the steps in all."""
+Members = Mapping[str, Sequence[Alert]]
+"""Each member's alerts, in order of time."""
+Progress = Callable[[str], None]
 
 
 class Scores(msgspec.Struct):
@@ -53,49 +54,60 @@ class Replay(msgspec.Struct):
     members: list[MemberReplay]
 
 
-def replay(
-    members: Mapping[str, Sequence[Alert]], policy: Policy, draws: int, progress: Progress
-) -> Replay:
-    """Each member's alerts are in order of time."""
-    private = math.isfinite(policy.epsilon)
-    signatures = (alert.signature for alerts in members.values() for alert in alerts)
-    # One blank rule for all, so that nothing tells a real signature from a decoy.
-    rules = dict.fromkeys(rule_list(signatures), Rule(""))
-    steps = 1 + len(members) * (1 + draws)
+def replay(members: Members, policy: Policy, draws: int, progress: Progress) -> Replay:
+    version = _train_on_histories(members, policy, progress)
+    scored = [_replay_member(name, members, version, policy, draws, progress) for name in members]
+    return _summary(policy, scored)
 
-    progress("Training the federation", 0, steps)
+
+def _train_on_histories(members: Members, policy: Policy, progress: Progress) -> SharedVersion:
+    progress(f"Training a federation of {len(members)} members")
     histories = [split_history(alerts)[0] for alerts in members.values()]
     # Values are packed in units of their noise, so without noise there is nothing to encrypt.
-    version = train_encrypted(histories, policy) if private else train_plain(histories, policy)
+    if math.isinf(policy.epsilon):
+        return train_plain(histories, policy)
+    return train_encrypted(histories, policy, lambda number: progress(f"  version {number}"))
 
-    results, newcomers = [], []
-    for number, (name, alerts) in enumerate(members.items()):
-        done = 1 + number * (1 + draws)
-        progress(f"Scoring {name}", done, steps)
-        alone, federated = _score_member(alerts, version)
-        lone_newcomer = score_newcomer(alerts, Forecaster(rules=rules))
-        others = [log for other, log in members.items() if other != name]
-        drawn = []
-        for draw in range(draws):
-            progress(f"{name} as a newcomer", done + 1 + draw, steps)
-            forecaster = Forecaster(rules=rules)
-            forecaster.use_version(train_plain(others, policy, seed=draw * len(members) + number))
-            drawn.append(_scores(federated, score_newcomer(alerts, forecaster)))
-        newcomers.append(drawn)
-        firsts = len(lone_newcomer.new_to_site)
-        results.append(
-            MemberReplay(name, len(alerts), firsts, _means(drawn), _scores(alone, lone_newcomer))
-        )
 
-    by_draw = [_means(draw).new_to_site_top3 for draw in zip(*newcomers, strict=True)]
+def _replay_member(
+    name: str,
+    members: Members,
+    version: SharedVersion,
+    policy: Policy,
+    draws: int,
+    progress: Progress,
+) -> tuple[MemberReplay, list[Scores]]:
+    """Also the federated scores of each draw."""
+    number, alerts = list(members).index(name), members[name]
+    progress(f"Scoring member {number + 1} of {len(members)}, {name}")
+    alone, federated = _score_member(alerts, version)
+    signatures = (alert.signature for log in members.values() for alert in log)
+    # One blank rule for all, so that nothing tells a real signature from a decoy.
+    rules = dict.fromkeys(rule_list(signatures), Rule(""))
+    lone = score_newcomer(alerts, Forecaster(rules=rules))
+    others = [log for other, log in members.items() if other != name]
+    drawn = []
+    for draw in range(draws):
+        progress(f"  as a newcomer, draw {draw + 1} of {draws}")
+        forecaster = Forecaster(rules=rules)
+        forecaster.use_version(train_plain(others, policy, seed=draw * len(members) + number))
+        drawn.append(_scores(federated, score_newcomer(alerts, forecaster)))
+    firsts = len(lone.new_to_site)
+    return MemberReplay(name, len(alerts), firsts, _means(drawn), _scores(alone, lone)), drawn
+
+
+def _summary(policy: Policy, scored: Sequence[tuple[MemberReplay, list[Scores]]]) -> Replay:
+    members = [member for member, _ in scored]
+    draws = zip(*(drawn for _, drawn in scored), strict=True)
+    by_draw = [_means(draw).new_to_site_top3 for draw in draws]
     measured = [share for share in by_draw if share is not None]
     return Replay(
-        policy.epsilon if private else None,
-        _means(member.federated for member in results),
-        _means(member.alone for member in results),
+        None if math.isinf(policy.epsilon) else policy.epsilon,
+        _means(member.federated for member in members),
+        _means(member.alone for member in members),
         by_draw,
         statistics.stdev(measured) if len(measured) > 1 else None,
-        results,
+        members,
     )
 
 

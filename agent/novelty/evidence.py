@@ -34,8 +34,17 @@ class Evidence(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    named: dict[str, float]
+    """What the probabilities leave of 1 is for signatures that no source lists."""
+
+    scores: dict[str, float]
+    total: float
     never_fired: float
+
+    def chance(self, signature: str) -> float:
+        return self.scores.get(signature, 0.0) / self.total
+
+    def best(self, k: int) -> list[str]:
+        return sorted(self.scores, key=self.scores.__getitem__, reverse=True)[:k]
 
 
 class FadingCounts(msgspec.Struct, array_like=True):
@@ -74,17 +83,18 @@ class Mixture(msgspec.Struct, array_like=True):
     weights: list[float]
 
     def predict(self, sources: Sequence[Evidence], ruled_out: Set[str]) -> Prediction:
-        """Probabilities. What they leave of 1 is for signatures that no source lists."""
         scores: dict[Any, float] = {}
+        so_far = scores.get
         for weight, (counts, scale) in zip(self.weights, sources, strict=True):
             factor = weight * scale
             for outcome, count in counts.items():
-                if outcome not in ruled_out:
-                    scores[outcome] = scores.get(outcome, 0.0) + factor * count
+                scores[outcome] = so_far(outcome, 0.0) + factor * count
+        for signature in scores.keys() & ruled_out:
+            del scores[signature]
         total = sum(scores.values())
         scores.pop(Rest.UNLISTED, None)
         never_fired = scores.pop(Rest.NEVER_FIRED, 0.0) / total
-        return Prediction({s: score / total for s, score in scores.items()}, never_fired)
+        return Prediction(scores, total, never_fired)
 
     def learn(
         self, sources: Sequence[Evidence], ruled_out: Set[str], actual: Mapping[Outcome, float]

@@ -1,6 +1,5 @@
 """Ranks the signatures that a host has not had: the forecast's `next_new`."""
 
-import heapq
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -72,21 +71,22 @@ class NewSignatures:
         The first three are the site's own first choice and the two others of most worth, in order
         of probability. The rest follow by worth.
         """
-        known, never_fired = self._learned.site.predict(had, source)
+        known = self._learned.site.predict(had, source)
         alone, federated = self._unfired.opinions(had)
-        for signature in had:  # The site may have forgotten one that the host still has.
-            alone.pop(signature, None)
-            federated.pop(signature, None)
-        own_choice = _best(known, alone, never_fired, 1)
-        worth_most = _best(known, federated, NEW_TO_SITE_WORTH * never_fired, max(k, _HEADLINE))
-        ranked = []
-        for signature in dict.fromkeys(own_choice + worth_most):
-            if signature in known:
-                ranked.append(NewSignature(signature, known[signature], 0.0, False))
-            else:
-                chance = federated[signature]
-                gain = max(1 - alone.get(signature, 0.0) / chance, 0.0)
-                ranked.append(NewSignature(signature, never_fired * chance, gain, True))
+
+        def unfired(signature: str) -> NewSignature:
+            chance = federated.chance(signature)
+            gain = max(1 - alone.chance(signature) / chance, 0.0)
+            return NewSignature(signature, known.never_fired * chance, gain, True)
+
+        most = max(k, _HEADLINE)
+        ranked = [NewSignature(s, known.chance(s), 0.0, False) for s in known.best(most)]
+        own_choice = ranked[:1]
+        for signature in alone.best(1):
+            if not ranked or known.never_fired * alone.chance(signature) > ranked[0].probability:
+                own_choice = [unfired(signature)]
+        ranked += map(unfired, federated.best(most))
+        ranked = list(dict.fromkeys(own_choice + sorted(ranked, key=_worth, reverse=True)))
         ranked[:_HEADLINE] = sorted(ranked[:_HEADLINE], key=lambda new: -new.probability)
         return ranked[:k]
 
@@ -120,6 +120,5 @@ class NewSignatures:
         return FederatedGraph(version.sketch, index, fired)
 
 
-def _best(known: dict[str, float], unfired: dict[str, float], factor: float, k: int) -> list[str]:
-    scores = known | {signature: factor * chance for signature, chance in unfired.items()}
-    return heapq.nlargest(k, scores, key=scores.__getitem__)
+def _worth(new: NewSignature) -> float:
+    return new.probability * (NEW_TO_SITE_WORTH if new.new_to_site else 1)

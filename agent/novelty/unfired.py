@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Mapping, Sequence, Set
 
 import msgspec
 
-from forewarn.agent.novelty.evidence import Evidence, Mixture, Outcome, Rest
+from forewarn.agent.novelty.evidence import Evidence, Mixture, Outcome, Prediction, Rest
 from forewarn.agent.novelty.federated import FederatedGraph
 from forewarn.agent.novelty.neighbours import neighbours
 
@@ -40,13 +40,17 @@ class Unfired:
         self._graph = graph
         self._site_wide: list[Evidence] = []
 
-    def opinions(self, had: Sequence[str]) -> tuple[dict[str, float], dict[str, float]]:
-        """Probabilities without the federation and with it."""
+    def opinions(self, had: Sequence[str]) -> tuple[Prediction, Prediction]:
+        """Without the federation and with it."""
         evidence = self._evidence(had)
-        alone = self._state.alone.predict(evidence[: len(_ALONE_WEIGHTS)], self._fired).named
-        if self._graph is None:
-            return alone, alone
-        return alone, self._state.federated.predict(evidence, self._fired).named
+        alone = federated = self._state.alone.predict(evidence[: len(_ALONE_WEIGHTS)], self._fired)
+        if self._graph is not None:
+            federated = self._state.federated.predict(evidence, self._fired)
+        for signature in had:  # The site may have forgotten one that the host still has.
+            if signature not in self._fired:
+                alone.scores.pop(signature, None)
+                federated.scores.pop(signature, None)
+        return alone, federated
 
     def learn(self, had: Sequence[str], signature: str) -> None:
         """Takes a signature that fires here for the first time, before it counts as fired."""
