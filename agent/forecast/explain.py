@@ -31,8 +31,8 @@ def evidence(assessment: Assessment, signature: int) -> list[str]:
     """The counts that speak most for a signature. They fade, so they are given as about so many."""
     if signature not in assessment.ids:
         return []
-    counts = assessment.counts[:, assessment.ids.index(signature)]
-    totals = assessment.followers.totals
+    counts = assessment.counts[: assessment.experts, assessment.ids.index(signature)]
+    totals = assessment.followers.totals[: assessment.experts]
     grounds: dict[str, str] = {}
     for expert in np.argsort(-counts / (totals + 3), kind="stable").tolist():
         if len(grounds) == _MOST_GROUNDS or (count := round(float(counts[expert]))) < 1:

@@ -63,7 +63,8 @@ class Forecaster:
             return
         site = self._site
         host = site.host(alert.host)
-        outlook = self._outlook(host) if learn else None
+        tried = learn and (self._shared is None or self._trust.tries_next(site.traffic.gap))
+        outlook = self._outlook(host, ask_shared=tried) if learn else None
         self._latest = None
         previous, earlier_senders = host.last_signature(), host.senders
         signature = site.record(host, alert)
@@ -78,6 +79,7 @@ class Forecaster:
         if outlook is not None:
             self._local.learn(outlook.assessment, signature, time, step)
             self._site.watch.open_trial(time, step)
+        if outlook is not None and tried:
             if self._shared is not None and outlook.opinion is not None:
                 self._shared.learn(outlook.local, outlook.opinion, signature)
             if previous:
@@ -183,14 +185,14 @@ class Forecaster:
         self._shared = None if version is None else SharedSide(version.model, self._trust)
         self._latest = None
 
-    def _outlook(self, host: Host) -> _Outlook:
+    def _outlook(self, host: Host, ask_shared: bool = True) -> _Outlook:
         """Kept until anything changes, so that learning an alert reuses the forecast of it."""
         if self._latest is None or self._latest.host != host.name:
             site = self._site
             assessment = self._local.assess(site.situation(host), site.signatures)
             local = dict(zip(assessment.ids[1:], assessment.chances[1:], strict=True))
             opinion, mixed, weight = None, local, 0.0
-            if self._shared is not None and host.alerts:
+            if self._shared is not None and host.alerts and ask_shared:
                 opinion = self._shared.opinion(host, site.signatures, assessment.ids[1:])
                 mixed, weight = self._shared.mix(local, opinion, host.last_signature())
             self._latest = _Outlook(host.name, assessment, local, opinion, mixed, weight)

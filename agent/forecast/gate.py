@@ -2,7 +2,7 @@
 
 from itertools import accumulate
 from math import prod, sqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,22 +13,33 @@ CANDIDATES = 14
 """The first stands for all other signatures."""
 UNITS = 48
 REMEMBERED = 512
-BATCH = 4
-"""Each step learns from the newest alert and from a few remembered ones."""
+# Each step learns from the newest alert (stride 0) and from a few remembered ones, with the news
+# and without it.
+_STRIDES = np.array([0, 0.6180339887, 0.4142135624, 0, 0.7320508076, 0.2360679775])
+_WITH_NEWS = 3
+BATCH = len(_STRIDES)
 RATE = 0.001
 # The rate falls at first, but only so far: the gate has to follow a site that changes.
 _SETTLING_STEPS = 2000
 _LEAST_RATE = RATE / 4
 _ABSENT = -1e4
-_STRIDES = np.array([0, 0.6180339887, 0.4142135624, 0.7320508076, 0.2360679775, 0.6457513111])[
-    :BATCH
-]
+
+
+class Inputs(NamedTuple):
+    """Features from the host's own alerts come first, and those from news of the site after."""
+
+    candidates: Floats
+    situation: Floats
+    own_candidate_features: int
+    own_situation_features: int
 
 
 class Gate:
     """Scores each candidate from its own features and the situation's, then takes a softmax."""
 
-    def __init__(self, candidate_features: int, situation_features: int) -> None:
+    def __init__(self, example: Inputs) -> None:
+        candidate_features, situation_features = example.candidates.shape[1], len(example.situation)
+        self._own_ends = example.own_candidate_features, example.own_situation_features
         shapes = [
             (candidate_features, UNITS),
             (situation_features, UNITS),
@@ -61,12 +72,13 @@ class Gate:
             self._steps,
         ]
 
-    def chances(self, candidates: Floats, situation: Floats) -> Floats:
+    def chances(self, inputs: Inputs) -> Floats:
         own, common, output, direct = self._layers
-        hidden = np.maximum(candidates @ own + situation @ common, 0)
-        return softmax(hidden @ output + candidates @ direct)
+        hidden = np.maximum(inputs.candidates @ own + inputs.situation @ common, 0)
+        return softmax(hidden @ output + inputs.candidates @ direct)
 
-    def learn(self, candidates: Floats, situation: Floats, outcome: int) -> None:
+    def learn(self, inputs: Inputs, outcome: int) -> None:
+        candidates, situation = inputs.candidates, inputs.situation
         step = int(self._steps[0])
         row, count = step % REMEMBERED, len(candidates)
         self._candidates[row, :count], self._situations[row] = candidates, situation
@@ -82,6 +94,8 @@ class Gate:
         own, common, output, direct = self._layers
         candidates = self._candidates.take(rows, axis=0).reshape(BATCH * CANDIDATES, -1)
         situations = self._situations.take(rows, axis=0)
+        candidates[_WITH_NEWS * CANDIDATES :, self._own_ends[0] :] = 0
+        situations[_WITH_NEWS:, self._own_ends[1] :] = 0
         hidden = (candidates @ own).reshape(BATCH, CANDIDATES, UNITS)
         hidden += (situations @ common)[:, None]
         hidden = np.maximum(hidden, 0).reshape(-1, UNITS)

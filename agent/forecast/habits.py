@@ -21,27 +21,26 @@ _RATES = -1 / np.array([[0.3], [3], [30], [600]], np.float32)
 
 def describe_candidates(
     now: Situation, ids: NDArray[np.int32], signatures: Sequence[Signature]
-) -> list[Floats]:
-    """Blocks of features, with a column per candidate."""
+) -> tuple[list[Floats], list[Floats]]:
+    """Blocks of features with a column per candidate: from the host's own alerts, and from news."""
     came = (now.signature_array[:, None] == ids).astype(np.float32)
-    ages = np.abs(now.traffic.clock.now - now.times).astype(np.float32)
-    return [
+    ages = np.abs(now.times[0] - now.times).astype(np.float32)
+    own = [
         np.sqrt(_BY_LAG[:, : len(came)] @ came),
-        np.log1p(np.exp(_RATES * ages) @ came) / 2,
+        np.log1p(np.exp(np.maximum(_RATES * ages, -30)) @ came) / 2,
         *_within_spells(now, came),
-        _rhythm(came, ages),
-        _elsewhere(now, signatures),
+        (ids == now.earlier_distinct[0])[None],
     ]
+    rhythm, due = _rhythm(came, ages, now.elapsed)
+    return [*own, rhythm], [due, _elsewhere(now, signatures)]
 
 
-def describe_situation(now: Situation) -> list[float]:
+def describe_situation(now: Situation) -> tuple[list[float], list[float]]:
+    """From the host's own alerts, and from news."""
     past, burst, episode = now.signatures, now.burst.length, now.episode.length
-    return [
+    own = [
         1.0,
         magnitude(now.gaps[0]) / 8,
-        magnitude(now.elapsed) / 8,
-        magnitude(now.traffic.gap) / 8,
-        min(now.steps_elapsed, 10_000).bit_length() / 6,
         now.run.bit_length() / 6,
         min(now.host.alerts, 10_000).bit_length() / 8,
         burst % 2,
@@ -50,6 +49,12 @@ def describe_situation(now: Situation) -> list[float]:
         log(episode) / 3,
         past[0] == past[2],
         past[1] == past[3],
+    ]
+    return own, [
+        1.0,
+        magnitude(now.elapsed) / 8,
+        magnitude(now.traffic.gap) / 8,
+        min(now.steps_elapsed, 10_000).bit_length() / 6,
         *now.relation,
     ]
 
@@ -63,8 +68,9 @@ def _within_spells(now: Situation, came: Floats) -> list[Floats]:
     return [np.log1p(counts) / 2, counts % 2, *(np.tanh(lead) * (counts > 0) for lead in ahead)]
 
 
-def _rhythm(came: Floats, ages: Floats) -> Floats:
-    """Whether a candidate is due, going by the interval between its last two times."""
+def _rhythm(came: Floats, ages: Floats, elapsed: float) -> tuple[Floats, Floats]:
+    """Whether a candidate is due, going by the interval between its last two times: as of the
+    host's last alert, and as of now."""
     columns = np.arange(came.shape[1])
     last = came.argmax(0)
     once = came[last, columns]
@@ -73,24 +79,18 @@ def _rhythm(came: Floats, ages: Floats) -> Floats:
     twice = came[before, columns]
     ago = ages.take(last)
     interval = np.abs(ages.take(before) - ago)
-    overdue = np.log((ago + 0.02) / (interval + 0.02))
-    return np.array(
-        [
-            once,
-            once / (1 + np.log1p(ago * 10) / 3),
-            once / np.sqrt(last + 1),
-            twice * (before == 2 * last + 1),
-            twice * np.exp(-3 * np.abs(overdue)),
-            twice * np.tanh(overdue / 2),
-            twice * np.log1p(interval * 10) / 6,
-        ],
-        np.float32,
-    )
+    waited = ago + np.array([[0.02], [elapsed + 0.02]], np.float32)
+    overdue = np.log(waited / (interval + 0.02))
+    fresh = once / (1 + np.log1p(waited * 10) / 3)
+    punctual, late = twice * np.exp(-3 * np.abs(overdue)), twice * np.tanh(overdue / 2)
+    regular = twice * (before == 2 * last + 1), twice * np.log1p(interval * 10) / 6
+    own = once, once / np.sqrt(last + 1), *regular, fresh[0], punctual[0], late[0]
+    return np.array(own, np.float32), np.array([fresh[1], punctual[1], late[1]])
 
 
 def _elsewhere(now: Situation, signatures: Sequence[Signature]) -> Floats:
     step, time, since = now.traffic.step, now.traffic.clock.now, now.host.step
-    marked = now.attacker_since, now.attacker.signature, now.earlier_distinct[0]
+    marked = now.attacker_since, now.attacker.signature
     rows = [
         (
             (step - s.step + 1) ** -0.5,
@@ -99,7 +99,6 @@ def _elsewhere(now: Situation, signatures: Sequence[Signature]) -> Floats:
             s.step > since,
             s.id == marked[0],
             s.id == marked[1],
-            s.id == marked[2],
         )
         for s in signatures
     ]

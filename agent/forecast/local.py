@@ -6,23 +6,30 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from forewarn.agent.forecast.contexts import views
+from forewarn.agent.forecast.contexts import news_views, own_views
 from forewarn.agent.forecast.counts import KEPT, ContextCounts, Followers
-from forewarn.agent.forecast.gate import CANDIDATES, Floats, Gate
+from forewarn.agent.forecast.gate import CANDIDATES, Floats, Gate, Inputs
 from forewarn.agent.forecast.habits import describe_candidates, describe_situation
 from forewarn.agent.forecast.hosts import Host
 from forewarn.agent.forecast.signatures import SLOT_MASK, Signature, Signatures
 from forewarn.agent.forecast.situation import Situation
 from forewarn.agent.forecast.traffic import Senders, Traffic
 
+
+def _views(now: Situation) -> list[tuple[str, list[object]]]:
+    return [*own_views(now).items(), *news_views(now).items()]
+
+
 _BLANK = Situation(Host(""), Traffic(), Senders())
-EXPERTS = [words for words, group in views(_BLANK).items() for _ in group]
+EXPERTS = [words for words, group in _views(_BLANK) for _ in group]
 """What each count expert looks at."""
 
+_OWN = sum(map(len, own_views(_BLANK).values()))
 _SALTS = np.random.default_rng(0).integers(1, 2**63, len(EXPERTS))
 _OTHER = Signature("", -1)
 _ONES = np.ones(KEPT, np.float32)
-_MEAN = np.full((1, len(EXPERTS)), 1 / len(EXPERTS), np.float32)
+_IS_OWN = np.arange(len(EXPERTS)) < _OWN
+_MEANS = np.array([kind / kind.sum() for kind in (_IS_OWN, ~_IS_OWN)], np.float32)
 # Lets the host's own last alerts stand as candidates, also where they were not learned from.
 _RECENT_VOTES = 0.5 * 0.85 ** np.arange(32)
 
@@ -38,39 +45,39 @@ class Assessment(NamedTuple):
     followers: Followers
     counts: Floats
     """By expert and candidate."""
-    candidates: Floats
-    situation: Floats
+    inputs: Inputs
+    experts: int
+    """So many of the experts had a say."""
 
 
 class LocalPredictor:
     def __init__(self) -> None:
         self._counts = ContextCounts()
         blank = self._counts.look_up(_SALTS, 0.0)
-        _, candidates, situation = _features(_BLANK, blank, [_OTHER])
-        self._gate = Gate(candidates.shape[1], len(situation))
+        self._gate = Gate(_features(_BLANK, blank, [_OTHER])[1])
         self.arrays = [*self._counts.arrays, *self._gate.arrays]
 
     def assess(self, now: Situation, signatures: Signatures) -> Assessment:
-        hashes = map(hash, chain.from_iterable(views(now).values()))
+        hashes = map(hash, chain.from_iterable(group for _, group in _views(now)))
         keys = np.fromiter(hashes, np.int64, len(EXPERTS)) ^ _SALTS
         followers = self._counts.look_up(keys, now.traffic.clock.now)
         slots = _nominate(now, followers)
         known = filter(None, map(signatures.by_slot.get, slots[: CANDIDATES - 1].tolist()))
         chosen = [_OTHER, *known]
-        counts, candidates, situation = _features(now, followers, chosen)
+        counts, inputs = _features(now, followers, chosen)
         return Assessment(
             [signature.id for signature in chosen],
-            self._gate.chances(candidates, situation).tolist(),
+            self._gate.chances(inputs).tolist(),
             slots[CANDIDATES - 1 :],
             followers,
             counts,
-            candidates,
-            situation,
+            inputs,
+            len(EXPERTS) if now.has_news else _OWN,
         )
 
     def learn(self, assessment: Assessment, signature: int, time: float, step: int) -> None:
         outcome = assessment.ids.index(signature) if signature in assessment.ids else 0
-        self._gate.learn(assessment.candidates, assessment.situation, outcome)
+        self._gate.learn(assessment.inputs, outcome)
         self._counts.count(assessment.followers, signature, time, step)
 
 
@@ -87,26 +94,28 @@ def _nominate(now: Situation, followers: Followers) -> NDArray[np.intp]:
 
 def _features(
     now: Situation, followers: Followers, chosen: list[Signature]
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Inputs]:
     ids = np.array([signature.id for signature in chosen], np.int32)
     matches = followers.signatures == ids[:, None, None]
     counts = ((matches * followers.counts).reshape(-1, KEPT) @ _ONES).reshape(len(ids), -1).T
     shares = counts / (followers.totals[:, None] + 0.5)
-    logs = np.log1p(shares * 50) / 4
-    features = np.concatenate(
-        [
-            np.zeros((1, len(ids)), np.float32),
-            shares,
-            logs,
-            np.log1p(_MEAN @ shares * 500) / 2,
-            _MEAN @ logs * 4,
-            shares.max(0, keepdims=True),
-            *describe_candidates(now, ids, chosen),
-        ]
-    ).T.copy()
-    features[0] = 0
-    features[0, 0] = 1
+    logs = np.log1p(shares * 200) / 5
+    votes, log_votes = np.log1p(_MEANS @ shares * 500) / 2, _MEANS @ logs * 4
+    own, news = describe_candidates(now, ids, chosen)
+    own += shares[:_OWN], logs[:_OWN], votes[:1], log_votes[:1], shares[:_OWN].max(0)[None]
+    news += shares[_OWN:], logs[_OWN:], votes[1:], log_votes[1:]
+    features = np.concatenate([np.zeros((1, len(ids)), np.float32), *own, *news])
+    # A softmax sees only differences, and centred features are learned from sooner.
+    candidates = features.T - features[:, 1:].sum(1) / max(len(ids) - 1, 1)
+    candidates[0] = 0
+    candidates[0, 0] = 1
+
     confidence = followers.totals / (followers.totals + 2)
-    favourite = features[min(1, len(ids) - 1)] / 2
-    described = np.array(describe_situation(now), np.float32)
-    return counts, features, np.concatenate([described, confidence, favourite])
+    described, described_news = describe_situation(now)
+    parts = [described, confidence[:_OWN], described_news, confidence[_OWN:]]
+    situation = np.concatenate(parts, dtype=np.float32)
+    inputs = Inputs(candidates, situation, 1 + sum(map(len, own)), len(described) + _OWN)
+    if not now.has_news:
+        candidates[:, inputs.own_candidate_features :] = 0
+        situation[inputs.own_situation_features :] = 0
+    return counts, inputs

@@ -25,6 +25,10 @@ LEAST_WEIGHT = 0.001
 _WEIGHT_RATE = 0.02
 _TUNING_RATE = 0.05
 _RECORD_DECAY = 0.98
+# The model is slow to ask, so in a flood only a sample of the alerts tries it.
+_TRIALS_PER_SECOND = 100
+_MOST_SAVED_TRIALS = 1000
+_LEAST_TRIED_SHARE = 0.0618
 _UNNAMED_SIGNATURES = 20
 _EMBEDDED_CANDIDATES = 32
 
@@ -46,6 +50,14 @@ class Trust(msgspec.Struct):
     disputes: float = 0.0
     tuning: list[list[float]] = []
     """Added to the published readout, in the private copy."""
+    saved_trials: float = _MOST_SAVED_TRIALS
+
+    def tries_next(self, gap_seconds: float) -> bool:
+        """Whether the next alert is to try the model, given the gap before the site's last."""
+        earned = _LEAST_TRIED_SHARE + gap_seconds * _TRIALS_PER_SECOND
+        saved = min(self.saved_trials + earned, _MOST_SAVED_TRIALS)
+        self.saved_trials = saved - (saved >= 1)
+        return saved >= 1
 
     @property
     def may_overrule(self) -> bool:

@@ -48,6 +48,9 @@ class Situation:
         self.gaps: list[float] = gaps[:2].tolist()
         self.elapsed = abs(traffic.clock.now - float(self.times[0]))
         self.steps_elapsed = traffic.step - host.step
+        self.has_news = self.steps_elapsed > 0
+        """Whether the site has had an alert since this host's last. If not, a learner would take
+        that to mean that a burst goes on, which is only known in hindsight."""
         self.burst = self._spell(_leading(gaps < BURST_GAP_SECONDS) + 1)
         within = gaps < EPISODE_GAP_SECONDS
         length = _leading(within) + 1
