@@ -4,26 +4,17 @@ import math
 from collections import defaultdict
 
 from forewarn.coordinator.aggregator import Aggregator
-from forewarn.coordinator.buffer import Cohort, alpha
+from forewarn.coordinator.buffer import Cohort
 from forewarn.coordinator.key_ring import KeyRing
 from forewarn.coordinator.learning import rate_per_host_day
 from forewarn.coordinator.leases import Leases
 from forewarn.coordinator.store import Store
 from forewarn.core.errors import PeerError
 from forewarn.core.layout import Layout
-from forewarn.core.messages import Declared, PullTask, Task
+from forewarn.core.messages import PullTask, Task
 from forewarn.core.pace import Pace
 
-BASE_STEPS = 1
-MOST_STEPS = 8
-_STEPS_LOST_PER_SECOND = 2.0
 _MOST_WAITING_PER_MEMBER = 2
-
-
-def local_steps(declared: Declared) -> int:
-    """More for a strong machine, fewer for a distant one."""
-    steps = BASE_STEPS * declared.compute / (1 + _STEPS_LOST_PER_SECOND * declared.delay_ms / 1000)
-    return min(max(math.floor(steps), 1), MOST_STEPS)
 
 
 class Scheduler:
@@ -55,9 +46,9 @@ class Scheduler:
             raise PeerError("no_task", obstacle)
         if not self.leases.may_have(member, request.declared.sensitivity, self._room(), now):
             raise PeerError("busy", "the coordinator's buffer is full")
-        cohort = self._cohort(member, request.declared, now)
+        cohort = self._cohort(member, now)
         _, gate = self._store.versions.gate(cohort.gate)
-        steps, rate = local_steps(request.declared), 0.0
+        steps, rate = request.declared.local_steps, 0.0
         if steps > 1:
             progress = self._store.versions.progress(self._store.versions.current)
             noise = Layout(self._store.policy, gate).gradient_noise * math.sqrt(steps)
@@ -73,15 +64,14 @@ class Scheduler:
     def _room(self) -> int:
         return self._capacity - self._store.updates.open_count()
 
-    def _cohort(self, member: str, declared: Declared, now: float) -> Cohort:
+    def _cohort(self, member: str, now: float) -> Cohort:
         """An older key or gate is given out while updates under it lack partners for a sum."""
         newest = self._ring.newest
         assert newest is not None
         current = Cohort(newest.key.epoch, self._store.versions.gate()[0])
         members: dict[Cohort, set[str]] = defaultdict(set)
-        for update, weight in self._aggregator.unclaimed(besides=current):
-            if 2 * weight >= alpha(declared.delay_ms):
-                members[update.cohort].add(update.member)
+        for update, _ in self._aggregator.unclaimed(besides=current):
+            members[update.cohort].add(update.member)
         for cohort, present in members.items():
             present.update(
                 other

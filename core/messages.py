@@ -8,6 +8,8 @@ from msgspec import Meta
 from forewarn.core.policy import LEAST_MEMBERS, MOST_MEMBERS
 from forewarn.core.version import Count
 
+MOST_STEPS = 8
+
 Token = Annotated[bytes, Meta(min_length=16, max_length=16)]
 Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
 Digest = Key
@@ -29,6 +31,11 @@ class Declared(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     compute: Annotated[float, Meta(gt=0, le=100)] = 1.0
     delay_ms: Delay = 0
     sensitivity: Sensitivity = "normal"
+
+    @property
+    def local_steps(self) -> int:
+        """More for a strong machine, fewer for a distant one."""
+        return min(max(int(self.compute / (1 + self.delay_ms / 500)), 1), MOST_STEPS)
 
 
 class Join(Message, frozen=True):
@@ -94,12 +101,13 @@ class Task(Message, frozen=True):
     key: bytes
     """A signed EpochKey."""
     gate: GateBlocks
-    steps: Annotated[int, Meta(ge=1, le=8)]
+    steps: Annotated[int, Meta(ge=1, le=MOST_STEPS)]
     local_rate: Annotated[float, Meta(ge=0, le=10)]
 
 
 class Update(Message, frozen=True):
     nonce: Token
+    charter: Digest
     epoch: Token
     gate: GateBlocks
     slot: Count
