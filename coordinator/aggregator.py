@@ -20,6 +20,7 @@ from forewarn.core.pace import Pace
 from forewarn.core.packing import MAX_WEIGHT_IN_SUM
 from forewarn.core.pads import open_seed
 
+_ENVELOPE_BYTES = 256
 _ANSWER_SECONDS = 10
 _SLOWEST_BYTES_PER_SECOND = 500_000
 
@@ -38,6 +39,7 @@ class Aggregator:
         self.members = 0
         self._store = store
         self._seal = store.founding.seal
+        self._charter = store.founding.charter.digest()
         self._ring = ring
         self._pace = pace
         self._asked_at = self._patience = 0.0
@@ -51,6 +53,10 @@ class Aggregator:
             raise PeerError("expired", "the update's key or gate is no longer in use")
         if update.signer not in self._ring.approved:
             raise PeerError("not_approved", "the key holder has not approved this member")
+        if body.charter != self._charter:
+            raise PeerError("other_charter", "the update was made under another policy")
+        if len(signed) > len(msgspec.msgpack.encode(body)) + _ENVELOPE_BYTES:
+            raise PeerError("wrong_size", "the update is padded")
         check_size(body, Layout(store.policy, body.gate), live.public)
         open_seed(self._seal, "coordinator", update.signer, body)
         # Half as many again, for updates that an outage held back.
@@ -178,10 +184,12 @@ class Aggregator:
         )
         size = max(min(buffer.buffer_size(self.members, least), fitting), least)
         overdue = {one for one, _ in waiting if abs(now - one.received) > self._pace.slot / 2}
-        selection = buffer.select(waiting, size)
+        selection = buffer.select(waiting, size, overdue)
         while selection is None and overdue and size > least:
             size = max(size // 2, least)
-            if (smaller := buffer.select(waiting, size)) and overdue.intersection(smaller.updates):
+            if (smaller := buffer.select(waiting, size, overdue)) and overdue.intersection(
+                smaller.updates
+            ):
                 selection = smaller
         return selection
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 from forewarn.core.packing import MAX_WEIGHT_IN_SUM
@@ -57,27 +57,32 @@ def alpha(delay_ms: int) -> float:
     return 1.0 if delay_ms < 50 else 0.85 if delay_ms < 150 else 0.7 if delay_ms < 300 else 0.5
 
 
-def select(waiting: Iterable[tuple[Waiting, float]], size: int) -> Selection | None:
-    """`size` members' updates whose weights are within a factor of 2; the lightest go first."""
-    cohorts: dict[Cohort, list[tuple[float, Waiting]]] = defaultdict(list)
+def select(
+    waiting: Iterable[tuple[Waiting, float]], size: int, overdue: Set[Waiting] = frozenset()
+) -> Selection | None:
+    """`size` members' updates whose weights are within a factor of 2; the lightest go first.
+
+    An overdue update has found none like it. It goes with the oldest, whatever they weigh, and
+    they count for at most twice as much, since its sketch is worth as much as theirs.
+    """
+    cohorts: dict[Cohort, list[tuple[Waiting, float]]] = defaultdict(list)
     for update, weight in sorted(waiting, key=lambda pair: pair[0].received):
-        cohorts[update.cohort].append((weight, update))
+        cohorts[update.cohort].append((update, weight))
     for weighted in cohorts.values():
-        for lightest in sorted({weight for weight, _ in weighted}):
-            if alike := _alike(weighted, lightest, size):
-                factor = max(weight for weight, _ in alike)
-                weights = [round(MAX_WEIGHT_IN_SUM * weight / factor) for weight, _ in alike]
-                return Selection([update for _, update in alike], weights, factor)
+        ranges = [(weight, 2 * weight) for weight in sorted({weight for _, weight in weighted})]
+        for low, high in [(0, 1)] if weighted[0][0] in overdue else ranges:
+            if chosen := _distinct((pair for pair in weighted if low <= pair[1] <= high), size):
+                weights = list(chosen.values())
+                factor = min(max(weights), 2 * min(weights))
+                shares = [round(MAX_WEIGHT_IN_SUM * min(one / factor, 1)) for one in weights]
+                return Selection(list(chosen), shares, factor)
     return None
 
 
-def _alike(
-    weighted: Sequence[tuple[float, Waiting]], lightest: float, size: int
-) -> list[tuple[float, Waiting]]:
-    chosen: dict[str, tuple[float, Waiting]] = {}
-    for weight, update in weighted:
-        if lightest <= weight <= 2 * lightest:
-            chosen.setdefault(update.member, (weight, update))
-            if len(chosen) == size:
-                return list(chosen.values())
-    return []
+def _distinct(weighted: Iterable[tuple[Waiting, float]], size: int) -> dict[Waiting, float]:
+    chosen: dict[str, tuple[Waiting, float]] = {}
+    for update, weight in weighted:
+        chosen.setdefault(update.member, (update, weight))
+        if len(chosen) == size:
+            return dict(chosen.values())
+    return {}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from forewarn.core.gate import BLOCK, block_count
 from forewarn.core.layout import Layout
-from forewarn.core.model import MAX_WEIGHT, initial_weights
+from forewarn.core.model import MAX_WEIGHT, ModelSpec, initial_weights
 from forewarn.core.policy import Policy
 from forewarn.core.sketch import accumulate, empty_sketch
 from forewarn.core.version import LEAST_CLIP, MOST_CLIP, Version
@@ -18,7 +18,8 @@ _RATE = 0.7
 _RATE_HALVED_AFTER = 20
 _LEAST_RATE_SHARE = 0.1
 _MOMENTUM = 0.5
-_NOISE_DAMPING = 4.0
+_NOISE_DAMPING = 0.2
+_EMBEDDING_SCALE = 12
 
 _FIRST_CLIP = 0.5
 _UNCLIPPED_TARGET = 0.5
@@ -74,6 +75,7 @@ def advance(
     momentum[layout.passed] = _MOMENTUM * momentum[layout.passed] + factor * parts.gradient / mass
     step = np.zeros(len(momentum))
     step[layout.passed] = rate_per_host_day(progress, noise) * momentum[layout.passed]
+    step *= _layer_scales(policy.model)
     moved = np.clip(np.frombuffer(version.weights, "<f4") - step, -MAX_WEIGHT, MAX_WEIGHT)
 
     importance = np.frombuffer(progress.importance).copy()
@@ -94,9 +96,21 @@ def advance(
 
 def rate_per_host_day(progress: Progress, noise: float) -> float:
     """The step for a sum of clipped gradients. It shrinks where noise outweighs the host-days."""
-    host_days = max(float(np.mean(np.sum(progress.counts, axis=1))), 0) if progress.counts else 0
+    counted = float(np.mean(np.sum(progress.counts, axis=1))) if progress.counts else 0
+    host_days = max(counted, noise, 1)
+    noise_norm = noise * math.sqrt(len(progress.momentum) / 8)
     slowing = max(1 / (1 + progress.steps / _RATE_HALVED_AFTER), _LEAST_RATE_SHARE)
-    return _RATE * slowing / math.hypot(host_days, _NOISE_DAMPING * noise, 1)
+    return _RATE * slowing * host_days / (host_days**2 + (_NOISE_DAMPING * noise_norm) ** 2)
+
+
+def _layer_scales(model: ModelSpec) -> NDArray[np.float64]:
+    """An embedding's gradient is spread over many weights, and takes longer steps."""
+    scales = [
+        _EMBEDDING_SCALE if model.embedding and name != "readout" else 1 for name in model.shapes
+    ]
+    return np.repeat(
+        np.array(scales, float), [rows * columns for rows, columns in model.shapes.values()]
+    )
 
 
 def _next_clip(clip: float, counts: Sequence[tuple[float, float]], noise: float) -> float:

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import hashlib
 import re
 import zlib
 from typing import Annotated, Literal
@@ -29,6 +30,18 @@ class Charter(msgspec.Struct, frozen=True):
     seal_key: Key
     salt: Token
     policy: Policy
+
+    def digest(self) -> bytes:
+        """Of all that shapes an update. A setting added later must be off by default, and so
+        leaves the digest as it is."""
+        terms = _without_unset(msgspec.to_builtins([self.seal_key, self.salt, self.policy]))
+        return hashlib.sha256(msgspec.msgpack.encode(terms, order="sorted")).digest()
+
+
+def _without_unset(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: kept for key, one in value.items() if (kept := _without_unset(one))}
+    return list(map(_without_unset, value)) if isinstance(value, list | tuple) else value
 
 
 class Invitation(msgspec.Struct, frozen=True):

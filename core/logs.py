@@ -27,3 +27,8 @@ def log_to_stderr() -> None:
     logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
     logging.getLogger("forewarn").setLevel(logging.INFO)
     logging.raiseExceptions = False
+
+
+def is_worth_logging(count: int) -> bool:
+    """The first few of a kind, then ever fewer, so that a peer cannot fill the log."""
+    return count <= 8 or count.bit_count() == 1

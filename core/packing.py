@@ -9,9 +9,10 @@ from forewarn.core.errors import PeerError
 from forewarn.core.privacy import secure_uniform
 
 SLOT_BITS = 24
-STEPS_PER_DEVIATION = 8
-MAX_VALUE = 2**11 - 1
-MAX_WEIGHT_IN_SUM = 16
+STEPS_PER_DEVIATION = 16
+MAX_VALUE = 2**12 - 1
+MAX_WEIGHT_IN_SUM = 8
+"""Well below the noise's width in steps, or a sum's remainders would tell its terms apart."""
 LEAST_CIPHERTEXTS = 160
 """Keeps what a check of 16 combinations discloses to a tenth of an update."""
 

@@ -25,7 +25,8 @@ class Rejected(PeerError):
 
 
 class Epoch:
-    def __init__(self, key_bits: int, least_members: int, now: float) -> None:
+    def __init__(self, charter: bytes, key_bits: int, least_members: int, now: float) -> None:
+        self._charter = charter
         self._private = paillier.PrivateKey(key_bits)
         self._seal = X25519PrivateKey.generate()
         self._opened: set[bytes] = set()
@@ -50,6 +51,9 @@ class Epoch:
             try:
                 if update.signer not in approved:
                     raise PeerError("not_approved", f"{update.signer} is not approved")
+                # Members who were given a smaller model would add only zeros to another's values.
+                if update.body.charter != self._charter:
+                    raise PeerError("other_charter", f"{update.signer} was given another policy")
                 if update.digest in self._opened:
                     raise PeerError("opened_before", "an update was part of an earlier sum")
                 seeds.append(open_seed(self._seal, "keyholder", update.signer, update.body))

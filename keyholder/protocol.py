@@ -8,8 +8,10 @@ import msgspec
 import structlog
 from msgspec import Meta
 
-from forewarn.core.envelope import Signer, Verified
+from forewarn.core.enrolment import Enrolment
+from forewarn.core.envelope import Verified
 from forewarn.core.errors import PeerError
+from forewarn.core.logs import is_worth_logging
 from forewarn.core.messages import AskKeys, Keys, KeysChanged, Opened, OpenRequest, Refusal, Update
 from forewarn.core.party import COORDINATOR, Letter
 from forewarn.core.policy import KEY_BITS, LEAST_KEY_BITS, LEAST_MEMBERS, MOST_MEMBERS
@@ -30,11 +32,11 @@ class KeySettings(msgspec.Struct, frozen=True):
 
 
 class KeyHolder:
-    def __init__(self, signer: Signer, settings: KeySettings, now: float) -> None:
+    def __init__(self, enrolment: Enrolment, settings: KeySettings, now: float) -> None:
         self.refused: Counter[str] = Counter()
         self.openings = 0
         self.epochs: list[Epoch] = []
-        self._signer = signer
+        self._signer, self._charter = enrolment.signer, enrolment.charter.digest()
         self._settings = settings
         self._approved: frozenset[str] = frozenset()
         self._replies: dict[bytes, Letter] = {}
@@ -46,7 +48,7 @@ class KeyHolder:
         self._approved = members
 
     def rotate(self, now: float) -> None:
-        epoch = Epoch(self._settings.key_bits, self._settings.min_members, now)
+        epoch = Epoch(self._charter, self._settings.key_bits, self._settings.min_members, now)
         self.epochs = [*self.epochs, epoch][-_MOST_EPOCHS:]
         self._changed = True
         log.info("new key", epoch=epoch.key.epoch.hex(), bits=self._settings.key_bits)
@@ -78,7 +80,8 @@ class KeyHolder:
                 opened = Opened(request.digest, self._open(request.body))
             except Rejected as error:
                 self.refused[error.cause] += 1
-                log.warning("sum refused", cause=error.cause, detail=str(error))
+                if is_worth_logging(count := self.refused[error.cause]):
+                    log.warning("sum refused", cause=error.cause, detail=str(error), count=count)
                 refusal = Refusal(request.digest, error.cause, str(error), error.culprits)
                 return [self._letter("opened", refusal)]
             self._replies[request.digest] = self._letter("opened", opened)

@@ -68,13 +68,14 @@ class Federation:
         self.store = Store.found(Founding.new(Address("localhost", 8883), policy, now), state, now)
         self.coordinator = Coordinator(self.store, capacity=capacity)
         self.wire.attach(COORDINATOR, self.coordinator)
-        self.keyholder_signer = self.enrol(KEYHOLDER_NAME, "keyholder").signer
+        self._keyholder_enrolment = self.enrol(KEYHOLDER_NAME, "keyholder")
+        self.keyholder_signer = self._keyholder_enrolment.signer
         self._keys = keys
         self._floor = PrivacyFloor(policy.epsilon, policy.delta, keys.min_members, keys.key_bits)
         self.start_keyholder()
 
     def start_keyholder(self) -> None:
-        self.keyholder = KeyHolder(self.keyholder_signer, self._keys, self.wire.now)
+        self.keyholder = KeyHolder(self._keyholder_enrolment, self._keys, self.wire.now)
         self.keyholder.approve_only(frozenset(member.fingerprint for member in self.members))
         self.wire.attach(self.keyholder_signer.identity.fingerprint, self.keyholder)
 

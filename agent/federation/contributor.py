@@ -25,6 +25,7 @@ from forewarn.core.privacy import budget_for
 from forewarn.core.version import SharedVersion, Version, load_version
 
 FromCoordinator = Version | m.Standing | m.Task | m.Receipt | m.Refusal
+_LONGEST_GAP_SECONDS = 300
 _PEERS = frozenset([COORDINATOR])
 
 
@@ -50,7 +51,7 @@ class Contributor:
         self._member = self._signer.identity.fingerprint
         self._floor, self._declared = floor, declared
         self._db, self._facts, self._ledger = db, Facts(db), Ledger(db)
-        self._clock, self._started = clock, clock.at(now)
+        self._clock, self._started, self._last_awake = clock, clock.at(now), now
         self._on_version = on_version
         self.pace = Pace.of(self._charter.policy.slots, clock)
         self.schedule = Schedule(self._charter.policy.slots, self._member)
@@ -58,6 +59,7 @@ class Contributor:
         self._heartbeat = secrets.token_bytes(16)
         self._pull: tuple[bytes, Slot] | None = None
         self.head: bytes | None = self._facts.get(f"head {self._member}")
+        self._ledger.withdraw_unless_made_under(msgspec.msgpack.encode([self._member, floor]))
         self._version: Version | None = None
         if signed := self._facts.get(f"version {self._member}"):
             self._version = own_body(signed, Version)
@@ -123,6 +125,10 @@ class Contributor:
             self._ledger.post(job.slot, outgoing, signed, public_key(job.key).n.bit_length())
 
     def _usable_slot(self, now: float) -> Slot | None:
+        # After a gap this may be a restored snapshot, whose ledger lacks what was spent since.
+        if abs(now - self._last_awake) > _LONGEST_GAP_SECONDS:
+            self._started = self._clock.at(now)
+        self._last_awake = now
         slot = self.schedule.preparing(self._clock.at(now))
         if self.job or slot is None or slot.start < max(self._started, self._ledger.spent_until):
             return None
@@ -138,6 +144,8 @@ class Contributor:
         self._floor.check_key(public_key(key).n.bit_length(), key.least_members)
         if key.expiry < now + self.pace.lead:
             raise PeerError("expired_key", "the key has expired; check this machine's clock")
+        if task.steps > self._declared.local_steps:
+            raise PeerError("too_much_work", f"{task.steps} steps are more than this member offers")
         budget = Layout(policy, task.gate).budget
         self._ledger.charge(
             slot, budget, budget_for(policy.epsilon, policy.delta), policy.delta, now

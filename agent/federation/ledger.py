@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from forewarn.agent.federation.schedule import Slot
-from forewarn.core.database import transaction
+from forewarn.core.database import Facts, transaction
 from forewarn.core.errors import PeerError
 from forewarn.core.privacy import epsilon_spent
 
@@ -92,6 +92,15 @@ class Ledger:
             query = "UPDATE ledger SET outcome = ?, head = ? WHERE digest = ?"
             self._db.execute(query, (outcome, head, digest))
             return True
+
+    def withdraw_unless_made_under(self, terms: bytes) -> None:
+        """An update does not leave under another identity or floor than it was made under."""
+        facts = Facts(self._db)
+        if facts.get("outbox_terms") != terms:
+            for update in self.outbox():
+                self.settle(update.digest, "withdrawn")
+            with transaction(self._db):
+                facts.set("outbox_terms", terms)
 
     def days(self) -> list[DaySpent]:
         rows = self._db.execute(

@@ -29,10 +29,14 @@ class Schedule:
         self._stagger = int(fingerprint[:8], 16) / 2**32 * self._length
 
     def preparing(self, now: float) -> Slot | None:
-        """The slot whose update is to be made now, if any."""
+        """The slot whose update may be begun now, if any.
+
+        Only in the first half of the lead: a coordinator that could hand over a task just before
+        the boundary would learn how long training takes, and so how many hosts there are.
+        """
         number = math.floor((now - self._stagger) / self._length) - 1
         slot = self._slot(number)
-        return slot if now < slot.end + self._stagger + self._lead else None
+        return slot if now < slot.end + self._stagger + self._lead / 2 else None
 
     def next_boundary(self, now: float) -> float:
         """Updates leave at these moments only, however long they took to make."""

@@ -35,6 +35,7 @@ def make_update(job: Job, host_days: Callable[[], Iterable[HostDay]]) -> Update:
         values = release_on(torch.device("cpu"))
     blank = Update(
         nonce=secrets.token_bytes(16),
+        charter=charter.digest(),
         epoch=job.key.epoch,
         gate=task.gate,
         slot=job.slot.number,

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from forewarn.coordinator.founding import Founding
 from forewarn.core import chunks
 from forewarn.core.admission import BURST_UNITS, MUTE_SECONDS, Admission
-from forewarn.core.charter import Invitation
+from forewarn.core.charter import Charter, Invitation
 from forewarn.core.envelope import Envelope, Signer
 from forewarn.core.errors import ForewarnError, PeerError
 from forewarn.core.identity import Identity, parse_fingerprint
@@ -120,3 +120,20 @@ def test_a_bad_address_is_quoted(text):
 
 def test_a_fingerprint_is_read_in_any_case_and_grouping():
     assert parse_fingerprint(" AB:cd " + "0123-" * 7) == "abcd" + "0123" * 7
+
+
+def test_a_charters_digest_is_the_same_in_every_release():
+    """Members and the key holder compare it, and may run different releases."""
+    model = {"units": 4, "cells": 1, "window": 4, "pattern": True, "embedding": 0}
+    policy = {
+        "epsilon": 4.0,
+        "delta": 1e-6,
+        "slots": 10,
+        "gate_share": 0.6,
+        "model": model,
+        "sketch": {"width": 2400, "budget_share": 0.85, "half_life_days": 14.0},
+    }
+    charter = Charter(
+        "a" * 32, Address("a", 1), b"", b"k" * 32, b"s" * 16, msgspec.convert(policy, Policy)
+    )
+    assert charter.digest().hex()[:16] == "789d3983fc163b7d"

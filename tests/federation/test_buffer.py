@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from forewarn.coordinator.buffer import Cohort, Waiting, alpha, buffer_size, decay, select
 from forewarn.coordinator.learning import advance, first_version
 from forewarn.coordinator.leases import Leases
-from forewarn.coordinator.scheduler import local_steps
 from forewarn.core.layout import Layout
 from forewarn.core.messages import Declared
 from forewarn.core.policy import Policy
@@ -21,7 +20,7 @@ def test_weights_follow_staleness_and_declared_delay():
     assert [alpha(ms) for ms in (49, 50, 149, 150, 299, 300)] == [1, 0.85, 0.85, 0.7, 0.7, 0.5]
     assert [buffer_size(members, 3) for members in (3, 10, 100, 5419)] == [3, 3, 25, 256]
     declared = [Declared(), Declared(4), Declared(4, 500), Declared(0.1), Declared(100)]
-    assert list(map(local_steps, declared)) == [1, 4, 2, 1, 8]
+    assert [one.local_steps for one in declared] == [1, 4, 2, 1, 8]
 
 
 @given(
@@ -45,9 +44,9 @@ def test_a_selection_is_one_that_the_key_holder_opens_and_none_is_missed(arrival
         updates, weights, factor = selection
         assert len({update.member for update in updates}) == len(updates) == size
         assert len({update.cohort for update in updates}) == 1
-        assert 16 == max(weights) <= 2 * min(weights)
+        assert 8 == max(weights) <= 2 * min(weights)
         for update, weight in zip(updates, weights, strict=True):
-            assert weight / 16 * factor == pytest.approx(waiting[update], rel=0.07)
+            assert weight / 8 == pytest.approx(waiting[update] / factor, abs=0.0626)
 
 
 def advanced(counts, factor=1.0, times=1):

@@ -53,7 +53,7 @@ def assert_is(found, values, weight=1):
 
 
 def test_an_honest_sum_opens_once_and_the_same_request_gets_the_same_reply(federation):
-    members, weights = federation.members, [8, 16, 11]
+    members, weights = federation.members, [4, 8, 7]
     signed, values = zip(*(planted(federation, m, n) for n, m in enumerate(members)), strict=True)
     opened = request(federation, signed[:3], weights)
     seeds = [coordinator_seed(federation, *pair) for pair in zip(members, signed, strict=True)]
@@ -62,7 +62,7 @@ def test_an_honest_sum_opens_once_and_the_same_request_gets_the_same_reply(feder
     assert request(federation, signed[:3], weights) == opened
 
     # The difference of either of these from the first sum would give an update away.
-    assert request(federation, signed[:3], [9, 16, 11]).cause == "opened_before"
+    assert request(federation, signed[:3], [5, 8, 7]).cause == "opened_before"
     with_one_more = request(federation, signed, [*weights, 8])
     assert with_one_more.cause == "opened_before"
     assert set(with_one_more.culprits) == set(map(digest_of, signed[:3]))
@@ -81,7 +81,7 @@ def test_one_member_does_not_count_twice(federation, updates):
 
 @pytest.mark.parametrize(
     "weights",
-    [[1, 0, 0], [0, 0, 0], [16, 1, 1], [3, 1, 1], [1, -1, 1], [-1] * 3, [2**40] * 3, [1, 1], []],
+    [[1, 0, 0], [0, 0, 0], [8, 1, 1], [3, 1, 1], [1, -1, 1], [-1] * 3, [2**40] * 3, [1, 1], []],
 )
 def test_weights_that_could_isolate_a_member_are_refused(federation, updates, weights):
     assert request(federation, updates[:3], weights).cause == "bad_weights"
@@ -174,7 +174,7 @@ def test_the_key_holder_cannot_read_an_update_that_it_decrypts(federation):
 def test_members_send_nothing_under_a_key_of_the_coordinators_own():
     federation = small_federation(3)
     ring, now = federation.coordinator.ring, federation.wire.now
-    own = Epoch(2048, 3, now).key
+    own = Epoch(b"", 2048, 3, now).key
     live = ring.newest._replace(signed=federation.store.signer.sign(own), key=own)
     ring.keys, ring.take, ring.is_heard = {own.epoch: live}, lambda *_: None, lambda _: True
     kinds = set()
@@ -191,3 +191,12 @@ def test_a_restarted_key_holder_opens_nothing_from_before():
     signed = [planted(federation, member)[0] for member in federation.members]
     federation.start_keyholder()
     assert request(federation, signed).cause == "key_gone"
+
+
+def test_members_who_were_given_a_smaller_policy_are_not_summed_with_a_victim(federation, updates):
+    """Their updates are padded with zeros, through which the victim's values would show."""
+    charter = federation.store.founding.charter
+    smaller = replace(charter, policy=replace(POLICY, slots=5))
+    assert len({one.digest() for one in (charter, smaller, replace(charter, salt=bytes(16)))}) == 3
+    others = [planted(federation, m, charter=smaller.digest())[0] for m in federation.members[1:3]]
+    assert request(federation, [updates[0], *others]).cause == "other_charter"

@@ -62,7 +62,7 @@ def test_stale_and_distant_updates_count_for_less_and_too_stale_ones_expire():
     push(federation, distant, delay_ms=200)
     push(federation, fresh)
     expected = {"m0": 1, "m1": 0.7, "m2": math.exp(-0.5)}
-    assert last_weights(federation) == pytest.approx(expected, abs=1 / 32)
+    assert last_weights(federation) == pytest.approx(expected, abs=1 / 16)
     assert [one["why"] for one in audited(federation.store, "expiry")] == ["stale"]
 
 
@@ -229,3 +229,19 @@ def test_a_large_model_travels_through_a_gate_that_turns_and_strands_no_update()
         push(federation, member, planted(federation, member, gate=old_gate)[0])
     moved = np.flatnonzero(federation.latest().model.weights != before)
     assert set(moved // 128) == set(old_gate) and len(old_gate) == 19
+
+
+def test_an_update_too_light_for_any_buffer_still_counts_once_it_is_overdue():
+    federation = small_federation(3)
+    light, *others = federation.members
+    skip_versions(federation, 30)
+    push(federation, light, base=0)
+    for member in others:
+        push(federation, member)
+    assert federation.store.versions.current == 30
+    federation.wire.now += SLOT
+    federation.wire.tick(COORDINATOR)
+    decayed = math.exp(-1.5)
+    assert last_weights(federation) == pytest.approx(
+        {"m0": decayed, "m1": 2 * decayed, "m2": 2 * decayed}
+    )

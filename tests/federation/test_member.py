@@ -15,7 +15,7 @@ from forewarn.agent.federation.tables import add_tables
 from forewarn.core.clock import DAY
 from forewarn.core.envelope import own_body
 from forewarn.core.errors import PeerError
-from forewarn.core.messages import Declared, Update
+from forewarn.core.messages import Declared, Task, Update
 from forewarn.core.party import COORDINATOR
 from forewarn.lab.federation import FIRST_DAY
 from support.federations import SLOT, small_federation
@@ -177,3 +177,47 @@ def test_a_hostile_or_replayed_version_is_refused_and_the_last_good_one_stays():
             offer(**changes)
     member.start(federation.wire.now)
     assert member.version.number == 5
+
+
+def held_task(federation, member):
+    """The member's first task, which it has not been given."""
+    sent = recorded(federation, lose=["task"])
+    while not (tasks := [one for _, _, one in sent if one.kind == "task"]):
+        federation.run(1)
+    return tasks[0].payload
+
+
+def test_a_task_held_back_until_near_the_boundary_is_not_taken_so_training_cannot_be_timed():
+    federation = small_federation(1)
+    (member,) = federation.members
+    task = held_task(federation, member)
+    federation.run(member.contributor.pace.lead / 2)
+    member.contributor.receive(COORDINATOR, task, federation.wire.now)
+    assert member.contributor.job is None and Ledger(member.db).days() == []
+
+
+def test_a_member_does_no_more_steps_than_it_offered():
+    federation = small_federation(1)
+    (member,) = federation.members
+    task = own_body(held_task(federation, member), Task)
+    with pytest.raises(PeerError, match="more than this member offers"):
+        greedy = federation.store.signer.sign(replace(task, steps=8))
+        member.contributor.receive(COORDINATOR, greedy, federation.wire.now)
+
+
+def test_an_agent_that_wakes_from_a_snapshot_spends_no_slot_that_began_before():
+    federation = small_federation(1)
+    (member,) = federation.members
+    task = held_task(federation, member)
+    member.contributor.receive(COORDINATOR, task, federation.wire.now + 400)
+    assert member.contributor.job is None
+
+
+def test_an_update_that_waits_is_withdrawn_when_the_floor_is_tightened():
+    federation = small_federation(1)
+    (member,) = federation.members
+    while not Ledger(member.db).outbox():
+        federation.run(1)
+    member._floor = PrivacyFloor(epsilon=1)
+    member.start(federation.wire.now)
+    assert Ledger(member.db).outbox() == []

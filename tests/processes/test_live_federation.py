@@ -93,7 +93,7 @@ def test_versions_keep_coming_without_a_dead_agent_and_a_slow_ones_update_counts
     record, update = is_decayed()[0]
     behind = record.parent - update.base
     assert behind > buffer.FRESH_VERSIONS
-    assert update.weight == pytest.approx(math.exp(-buffer.DECAY_PER_VERSION * behind), abs=1 / 32)
+    assert update.weight == pytest.approx(math.exp(-buffer.DECAY_PER_VERSION * behind), abs=1 / 16)
     assert update.weight < 0.85
     rig.wait_for(lambda: agent_status(rig, "slow").model_version >= record.number, "it to arrive")
 

@@ -42,7 +42,7 @@ def planted(federation, member, seed=0, **changes):
         ciphertexts=b"",
         coordinator_seed=b"",
         keyholder_seed=b"",
-        **({"delay_ms": 0} | fields | changes),
+        **({"delay_ms": 0, "charter": charter.digest()} | fields | changes),
     )
     update = encrypt_update(blank, values, layout, key, charter.seal_key, member.fingerprint)
     return member.enrolment.signer.sign(update), values
