@@ -12,8 +12,10 @@ from amqtt.broker import Broker
 from amqtt.errors import AMQTTError, CodecError, MQTTError, NoDataError
 
 from forewarn.broker.gatekeeper import CheckedReader
+from forewarn.core.admission import Admission
 from forewarn.core.broker_files import AUTHORITY, CERTIFICATE, KEY, broker_address
 from forewarn.core.errors import ForewarnError
+from forewarn.core.lifetime import on_hangup
 from forewarn.core.systemd import keep_alive
 from forewarn.core.tls import Address
 
@@ -33,15 +35,18 @@ async def run_broker(folder: Path, listen: Address | None = None) -> None:
     address = broker_address(folder)
     address = listen or address
     # amqtt's own listener lets a client in without a certificate.
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder / AUTHORITY)
-    context.load_cert_chain(folder / CERTIFICATE, folder / KEY)
-    context.verify_mode = ssl.CERT_REQUIRED
-    context.minimum_version = ssl.TLSVersion.TLSv1_3
+    context = _secured(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), folder)
+    on_hangup(partial(_reload, context, folder))
     broker = Broker(_CONFIGURATION)
     await broker.start()
     try:
         server = await asyncio.start_server(
-            partial(_serve, broker), address.host, address.port, ssl=context, backlog=1024
+            partial(_serve, broker, Admission()),
+            address.host,
+            address.port,
+            ssl=context,
+            ssl_handshake_timeout=_CONNECT_SECONDS,
+            backlog=1024,
         )
     except OSError as error:
         raise ForewarnError(
@@ -55,14 +60,39 @@ async def run_broker(folder: Path, listen: Address | None = None) -> None:
         server.close()
 
 
+def _secured(context: ssl.SSLContext, folder: Path) -> ssl.SSLContext:
+    try:
+        context.load_cert_chain(folder / CERTIFICATE, folder / KEY)
+        context.load_verify_locations(folder / AUTHORITY)
+    except OSError as error:
+        raise ForewarnError(
+            f"cannot use the certificates in {folder}: {error}; copy the coordinator's again"
+        ) from error
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.minimum_version = ssl.TLSVersion.TLSv1_3
+    return context
+
+
+def _reload(context: ssl.SSLContext, folder: Path) -> None:
+    """Connections stay. A trial comes first, as a load that fails half way spoils a context."""
+    try:
+        _secured(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), folder)
+        _secured(context, folder)
+    except ForewarnError as error:
+        log.error("the old certificates stay", error=str(error))
+    else:
+        log.info("certificates reloaded")
+
+
 async def _serve(
-    broker: Broker, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    broker: Broker, admission: Admission, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     subject = dict(pair for part in writer.get_extra_info("peercert")["subject"] for pair in part)
-    name, checked = subject.get("commonName", ""), CheckedReader(reader)
+    name = subject.get("commonName", "")
+    checked = CheckedReader(reader, name, admission)
     try:
         async with asyncio.timeout(_CONNECT_SECONDS):
-            honest = await checked.claims_only(name)
+            honest = await checked.is_honest()
         if honest:
             await broker.external_connected(checked, StreamWriterAdapter(writer), "default")
         else:

@@ -1,6 +1,7 @@
 """Ties a connection to its certificate, which amqtt does not do by itself."""
 
 import asyncio
+import time
 
 from amqtt.adapters import ReaderAdapter
 from amqtt.contexts import Action
@@ -8,6 +9,8 @@ from amqtt.mqtt.connect import ConnectPacket
 from amqtt.plugins.base import BaseAuthPlugin, BaseTopicPlugin
 from amqtt.session import Session
 
+from forewarn.core.admission import Admission
+from forewarn.core.party import COORDINATOR
 from forewarn.core.topics import MAX_PACKET_BYTES, readable, writable
 
 _PUBLISH = 3
@@ -18,17 +21,19 @@ _MOST_LENGTH_BYTES = 4
 class CheckedReader(ReaderAdapter):  # type: ignore[misc]
     """Hands amqtt whole packets, and ends a connection that sends one that is not allowed."""
 
-    def __init__(self, reader: asyncio.StreamReader) -> None:
+    def __init__(self, reader: asyncio.StreamReader, name: str, admission: Admission) -> None:
         self._reader = reader
+        self._name = name
+        self._admission = admission
         self._packet = b""
         self._at = 0
 
-    async def claims_only(self, name: str) -> bool:
+    async def is_honest(self) -> bool:
         """Checked before amqtt sees the CONNECT, as it ends a namesake's session unasked."""
         connect = await ConnectPacket.from_stream(self)
         self._at = 0
         return bool(
-            connect.client_id == name and connect.clean_session_flag and not connect.will_flag
+            connect.client_id == self._name and connect.clean_session_flag and not connect.will_flag
         )
 
     async def read(self, n: int = -1) -> bytes:
@@ -48,6 +53,11 @@ class CheckedReader(ReaderAdapter):  # type: ignore[misc]
         length = sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(header[1:]))
         if length > MAX_PACKET_BYTES or (header[0] >> 4 == _PUBLISH and header[0] & _RETAIN_FLAG):
             raise ConnectionResetError("an oversized or retained packet")
+        # amqtt queues without limit, so one client's flood would hold up everyone's messages.
+        if self._name != COORDINATOR and not self._admission.admit(
+            self._name, length, time.monotonic()
+        ):
+            raise ConnectionResetError("a flood; this client is turned away for a minute")
         return header + await self._reader.readexactly(length)
 
 
@@ -60,6 +70,9 @@ class OwnTopics(BaseTopicPlugin):  # type: ignore[misc]
     async def topic_filtering(self, *, session: Session, topic: str, action: Action) -> bool:
         allowed = (writable if action == Action.PUBLISH else readable)(session.client_id).split("/")
         levels = topic.split("/")
+        # Every message is matched against every filter, so nobody may pile filters up.
+        if action == Action.SUBSCRIBE and levels[-1] != "+":
+            return False
         return len(levels) == len(allowed) and all(
             pattern in ("+", level) for pattern, level in zip(allowed, levels, strict=True)
         )

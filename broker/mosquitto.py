@@ -25,15 +25,17 @@ def write_mosquitto_config(folder: Path, listen: Address | None = None) -> Path:
         f"topic read {readable(COORDINATOR)}",
     ]
     settings = [
+        *_user(folder),
         "allow_anonymous false",
         f"acl_file {folder / 'mosquitto.acl'}",
         f"max_packet_size {MAX_PACKET_BYTES}",
         "# Room for a request to open the largest sum, which is 1,024 chunks.",
         "max_queued_messages 4096",
         "retain_available false",
-        "max_qos 0",
         "set_tcp_nodelay true",
+        "# A listener's setting above this line would open port 1883 as well, without TLS.",
         f"listener {address.port} {address.host}",
+        "max_qos 0",
         "tls_version tlsv1.3",
         f"cafile {folder / AUTHORITY}",
         f"certfile {folder / CERTIFICATE}",
@@ -46,3 +48,11 @@ def write_mosquitto_config(folder: Path, listen: Address | None = None) -> Path:
     for name, lines in {"mosquitto.acl": rules, "mosquitto.conf": settings}.items():
         write_private(folder / name, "\n".join([*lines, ""]).encode())
     return folder / "mosquitto.conf"
+
+
+def _user(folder: Path) -> list[str]:
+    """Started by root, Mosquitto would otherwise become a user who cannot read the folder."""
+    try:
+        return [f"user {folder.owner()}"]
+    except KeyError:
+        return []

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from forewarn.coordinator.protocol import CAPACITY, Coordinator
@@ -11,7 +11,7 @@ from forewarn.coordinator.store import Store
 from forewarn.core.clock import WALL_CLOCK, Clock
 from forewarn.core.database import STORAGE_ERRORS, transaction
 from forewarn.core.files import sole_owner
-from forewarn.core.lifetime import run_together
+from forewarn.core.lifetime import on_hangup, run_together
 from forewarn.core.link import Link
 from forewarn.core.metrics import Samples, serve_metrics
 from forewarn.core.systemd import keep_alive
@@ -30,49 +30,61 @@ async def run_coordinator(
             lambda: store.founding.credentials(time.time()),
             min(coordinator.pace.tick, 0.5),
         )
+        reporter = _Reporter(coordinator, link, store, state)
+        on_hangup(link.reconnect)
         await run_together(
-            _report(coordinator, link, store),
-            link.run(),
-            serve_metrics(metrics_port, lambda: _samples(store, state)),
-            keep_alive(),
+            reporter.run(), link.run(), serve_metrics(metrics_port, reporter.samples), keep_alive()
         )
 
 
-async def _report(coordinator: Coordinator, link: Link, store: Store) -> None:
-    reported = None
-    while True:
-        with suppress(*STORAGE_ERRORS):
-            ring, newest = coordinator.ring, coordinator.ring.newest
-            activity = Activity(
-                broker_fault=link.fault,
-                keyholder_heard=ring.is_heard(time.time()),
-                key_bits=newest.public.n.bit_length() if newest else None,
-                key_issued=newest.key.issued if newest else None,
-                min_members=newest.key.least_members if newest else None,
-                unapproved=[
-                    one for one in store.roster.active_members() if one not in ring.approved
-                ],
-                leases=len(coordinator.scheduler.leases.held),
-                refused=dict(coordinator.refused),
-            )
-            if activity != reported:
-                with transaction(store.db):
-                    store.facts.set("activity", activity)
-                reported = activity
-        await asyncio.sleep(1)
+class _Reporter:
+    """Tells the operator's commands through the store, and Prometheus even if the disk is full."""
 
+    def __init__(self, coordinator: Coordinator, link: Link, store: Store, state: Path) -> None:
+        self._coordinator, self._link, self._store, self._state = coordinator, link, store, state
+        self._storage_failing = False
 
-def _samples(store: Store, state: Path) -> Samples:
-    status, now = status_of(store, state), time.time()
-    return {
-        "budget_epsilon_total": store.updates.epsilon_total,
-        "key_rotation_age": status.key_issued and now - status.key_issued,
-        "forewarn_broker_connected": status.broker_fault is None,
-        "forewarn_refused_total": status.refused,
-        "forewarn_model_version": status.version,
-        "forewarn_version_age_seconds": now - status.version_time,
-        "forewarn_members": status.members,
-        "forewarn_updates_waiting": status.updates_waiting,
-        "forewarn_leases": status.leases,
-        "forewarn_audit_mismatches": status.audit_mismatches,
-    }
+    async def run(self) -> None:
+        reported = None
+        while True:
+            try:
+                if (activity := self._activity()) != reported:
+                    with transaction(self._store.db):
+                        self._store.facts.set("activity", activity)
+                    reported, self._storage_failing = activity, False
+            except STORAGE_ERRORS:
+                self._storage_failing = True
+            await asyncio.sleep(1)
+
+    def samples(self) -> Samples:
+        status, activity, now = status_of(self._store, self._state), self._activity(), time.time()
+        return {
+            "budget_epsilon_total": self._store.updates.epsilon_total,
+            "key_rotation_age": activity.key_issued and now - activity.key_issued,
+            "forewarn_broker_connected": activity.broker_fault is None,
+            "forewarn_keyholder_heard": activity.keyholder_heard,
+            "forewarn_paused": status.paused,
+            "forewarn_storage_failing": self._storage_failing,
+            "forewarn_refused_total": activity.refused,
+            "forewarn_model_version": status.version,
+            "forewarn_version_age_seconds": now - status.version_time,
+            "forewarn_members": status.members,
+            "forewarn_updates_waiting": status.updates_waiting,
+            "forewarn_leases": activity.leases,
+            "forewarn_audit_mismatches": status.audit_mismatches,
+        }
+
+    def _activity(self) -> Activity:
+        coordinator = self._coordinator
+        ring, newest = coordinator.ring, coordinator.ring.newest
+        members = self._store.roster.active_members() if newest else []
+        return Activity(
+            broker_fault=self._link.fault,
+            keyholder_heard=ring.is_heard(time.time()),
+            key_bits=newest.public.n.bit_length() if newest else None,
+            key_issued=newest.key.issued if newest else None,
+            min_members=newest.key.least_members if newest else None,
+            unapproved=[one for one in members if one not in ring.approved],
+            leases=len(coordinator.scheduler.leases.held),
+            refused=dict(coordinator.refused),
+        )

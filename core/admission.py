@@ -15,7 +15,7 @@ class Admission:
         self._muted_until: dict[str, float] = {}
 
     def admit(self, sender: str, size: int, now: float) -> bool:
-        if sender in self._muted_until:
+        if self._muted_until.get(sender, now) > now:
             return False
         cost = (1 + size // UNIT_BYTES) / UNITS_PER_SECOND
         self._full_at[sender] = max(self._full_at.get(sender, now), now) + cost

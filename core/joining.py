@@ -16,7 +16,8 @@ from forewarn.core.enrolment import Enrolment, load_enrolment
 from forewarn.core.envelope import Signer
 from forewarn.core.errors import ForewarnError, PeerError
 from forewarn.core.identity import Identity
-from forewarn.core.link import Link
+from forewarn.core.lifetime import run_together
+from forewarn.core.link import Link, explain
 from forewarn.core.messages import Join, Leave, Refusal, Vouch, Welcome
 from forewarn.core.party import COORDINATOR, Letter
 from forewarn.core.tls import Credentials, validity
@@ -101,33 +102,46 @@ async def say_goodbye(enrolment: Enrolment) -> None:
     await _ask(enrolment.signer, guest, Leave(secrets.token_bytes(16)))
 
 
+def seconds_left(enrolment: Enrolment) -> float:
+    return validity(enrolment.certificate)[1] - time.time()
+
+
 class Certificates:
     """Keeps a short-lived certificate fresh. Renewal needs only the guest's, which lasts."""
 
     def __init__(self, state: Path, enrolment: Enrolment) -> None:
         self._state = state
-        self._enrolment = enrolment
+        self.enrolment = enrolment
 
     def current(self) -> Credentials:
-        return self._enrolment.credentials()
+        return self.enrolment.credentials()
 
-    async def run(self) -> None:
+    async def run_beside(self, link: Link) -> None:
+        """Runs `link`, which the broker would turn away with a certificate that has expired."""
+        if seconds_left(self.enrolment) <= 0:
+            await self._renew_if_due()
+        await run_together(link.run(), self._keep_fresh())
+
+    async def _keep_fresh(self) -> None:
         while True:
-            if self._enrolment.renewal_due(time.time()):
-                try:
-                    await self._renew()
-                except (ForewarnError, OSError) as error:
-                    log.warning("cannot renew the certificate", error=str(error))
+            await self._renew_if_due()
             await asyncio.sleep(_RENEWAL_CHECK_SECONDS)
 
+    async def _renew_if_due(self) -> None:
+        if self.enrolment.renewal_due(time.time()):
+            try:
+                await self._renew()
+            except (ForewarnError, OSError) as error:
+                log.warning("cannot renew the certificate", error=str(error))
+
     async def _renew(self) -> None:
-        old = self._enrolment
+        old = self.enrolment
         request = Join(secrets.token_bytes(16), keyholder=old.keyholder)
         answer = await _ask(old.signer, old.credentials(old.guest_certificate), request)
-        self._enrolment = welcomed(old, answer)
+        self.enrolment = welcomed(old, answer)
         # The operator may have left meanwhile, and saving would undo that.
-        if load_enrolment(self._state) == old:
-            self._enrolment.save(self._state)
+        if (saved := load_enrolment(self._state)) and saved.seed == old.seed:
+            self.enrolment.save(self._state)
         log.info("certificate renewed")
 
 
@@ -141,7 +155,7 @@ async def _ask(signer: Signer, guest: Credentials, request: Join | Leave) -> Wel
     except aiomqtt.MqttError as error:
         if question.answer is None:
             raise ForewarnError(
-                f"cannot reach the broker at {guest.broker}: {error}; "
+                f"cannot reach the broker at {guest.broker}: {explain(error)}; "
                 "check that it runs, that its port is open, and this machine's clock"
             ) from None
     if question.answer is None:

@@ -5,6 +5,7 @@ import random
 import socket
 import time
 from collections.abc import Callable, Iterable, Set
+from contextlib import suppress
 from itertools import islice
 
 import aiomqtt
@@ -14,6 +15,7 @@ from forewarn.core.admission import Admission
 from forewarn.core.chunks import MAX_MESSAGE_BYTES, Assembler, split
 from forewarn.core.database import STORAGE_ERRORS
 from forewarn.core.errors import PeerError
+from forewarn.core.lifetime import run_first
 from forewarn.core.party import Letter, Party
 from forewarn.core.tls import Credentials
 from forewarn.core.topics import sender_of, topic
@@ -45,67 +47,91 @@ class Link:
         self._admission = Admission() if paced else None
         self._heard: tuple[Set[str], Set[str]] = (frozenset(), frozenset())
         self._subscribed: set[str] = set()
+        self._name = ""
+        self._interrupted = asyncio.Event()
 
     async def run(self) -> None:
         """Reconnects until cancelled."""
         pause = 0.0
         while True:
+            self._interrupted.clear()
             try:
                 await self.run_once()
             except (aiomqtt.MqttError, *STORAGE_ERRORS) as error:
                 pause = 0 if self.fault is None else pause
-                if self.fault != (fault := str(error)):
+                if self.fault != (fault := explain(error)):
                     log.warning("no connection to the broker", error=fault)
                 self.fault = fault
             _check_cancelled()
             pause = min(2 * pause or self._tick_seconds, _LONGEST_PAUSE_TICKS * self._tick_seconds)
-            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause * random.uniform(0.5, 1)):
+                    await self._interrupted.wait()
             self._ask(self._party.tick)
+
+    def reconnect(self) -> None:
+        """At once, looking the broker's name up anew. The party keeps all that it holds."""
+        log.info("reconnecting")
+        self._interrupted.set()
 
     async def run_once(self, until: Callable[[], bool] | None = None) -> None:
         credentials = self._credentials()
-        name = credentials.name
+        self._name = credentials.name
         self._heard, self._subscribed = (frozenset(), frozenset()), set()
+        inbox: asyncio.Queue[aiomqtt.Message] = asyncio.Queue(_QUEUED_PACKETS)
         async with aiomqtt.Client(
             credentials.broker.host,
             credentials.broker.port,
-            identifier=name,
+            identifier=self._name,
             tls_context=credentials.context(),
             timeout=_CONNECT_SECONDS,
-            queue_type=self._inbox(),
-            max_queued_incoming_messages=_QUEUED_PACKETS,
+            queue_type=self._diverting_to(inbox),
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         ) as client:
-            await self._send(client, name, self._ask(self._party.connected))
-            self.fault = None
             if until is None:
-                log.info("connected", broker=str(credentials.broker), name=name)
-            arrival = asyncio.ensure_future(anext(client.messages))
-            try:
-                next_tick = 0.0
-                while until is None or not until():
-                    _check_cancelled()
-                    if time.monotonic() >= next_tick:
-                        await self._send(client, name, self._ask(self._party.tick))
-                        next_tick = time.monotonic() + self._tick_seconds
-                    await asyncio.wait([arrival], timeout=next_tick - time.monotonic())
-                    if arrival.done():
-                        await self._send(client, name, self._take(arrival.result()))
-                        arrival = asyncio.ensure_future(anext(client.messages))
-            finally:
-                if not arrival.cancel():
-                    arrival.exception()
+                log.info("connected", broker=str(credentials.broker), name=self._name)
+            # A publish does not notice a lost connection. A wait for aiomqtt's empty queue does.
+            await run_first(
+                self._converse(client, inbox, until),
+                anext(client.messages),
+                self._interrupted.wait(),
+            )
 
-    def _inbox(self) -> type[asyncio.Queue[aiomqtt.Message]]:
-        """A flood is dropped before it takes a place in the queue."""
+    async def publish(self, client: aiomqtt.Client, name: str, chunk: bytes) -> None:
+        await client.publish(name, chunk, timeout=_SEND_SECONDS)
+
+    async def _converse(
+        self,
+        client: aiomqtt.Client,
+        inbox: asyncio.Queue[aiomqtt.Message],
+        until: Callable[[], bool] | None,
+    ) -> None:
+        await self._send(client, self._ask(self._party.connected))
+        self.fault, next_tick = None, 0.0
+        while until is None or not until():
+            _check_cancelled()
+            if time.monotonic() >= next_tick:
+                await self._send(client, self._ask(self._party.tick))
+                next_tick = time.monotonic() + self._tick_seconds
+            try:
+                async with asyncio.timeout(next_tick - time.monotonic()):
+                    message = await inbox.get()
+            except TimeoutError:
+                continue
+            await self._send(client, self._take(message))
+
+    def _diverting_to(
+        self, inbox: asyncio.Queue[aiomqtt.Message]
+    ) -> type[asyncio.Queue[aiomqtt.Message]]:
+        """A flood is dropped before it takes a place in the inbox."""
         admitted = self._admitted
 
-        class Inbox(asyncio.Queue[aiomqtt.Message]):
+        class Diverter(asyncio.Queue[aiomqtt.Message]):
             def put_nowait(self, item: aiomqtt.Message) -> None:
                 if admitted(item):
-                    super().put_nowait(item)
+                    inbox.put_nowait(item)
 
-        return Inbox
+        return Diverter
 
     def _admitted(self, message: aiomqtt.Message) -> bool:
         sender = sender_of(message.topic.value)
@@ -154,28 +180,34 @@ class Link:
                 exc_info=exc_info,
             )
 
-    async def _send(self, client: aiomqtt.Client, name: str, letters: Iterable[Letter]) -> None:
-        await self._listen(client, name)
+    async def _send(self, client: aiomqtt.Client, letters: Iterable[Letter]) -> None:
+        await self._listen(client)
         for letter in letters:
             for chunk in split(letter.payload):
-                await client.publish(
-                    topic(letter.to, name, letter.kind), chunk, timeout=_SEND_SECONDS
-                )
+                await self.publish(client, topic(letter.to, self._name, letter.kind), chunk)
 
-    async def _listen(self, client: aiomqtt.Client, name: str) -> None:
+    async def _listen(self, client: aiomqtt.Client) -> None:
         """One subscription per peer, so that the broker itself drops what a muted one sends."""
         peers = self._party.peers()
         muted = self._admission.muted(time.monotonic()) if self._admission else frozenset()
         if peers is self._heard[0] and muted == self._heard[1]:
             return
         self._heard = (peers, muted)
-        wanted = {topic(name, peer, "+") for peer in peers - muted}
+        wanted = {topic(self._name, peer, "+") for peer in peers - muted}
         added, removed = iter(wanted - self._subscribed), iter(self._subscribed - wanted)
         while filters := list(islice(removed, _FILTERS_PER_PACKET)):
             await client.unsubscribe(filters, timeout=_SEND_SECONDS)
         while filters := list(islice(added, _FILTERS_PER_PACKET)):
             await client.subscribe([(one, 0) for one in filters], timeout=_SEND_SECONDS)
         self._subscribed = wanted
+
+
+def explain(error: Exception) -> str:
+    """Under TLS 1.3 a broker that refuses a certificate just says nothing more."""
+    return {
+        "Operation timed out": "the broker is silent, or does not accept this certificate",
+        "Disconnected during message iteration": "the connection was lost",
+    }.get(str(error), str(error))
 
 
 def _check_cancelled() -> None:

@@ -18,6 +18,10 @@ MEANINGS = {
     "budget_epsilon_total": "Epsilon spent, summed over days, and at the coordinator over members",
     "key_rotation_age": "Seconds since the newest Paillier key was made",
     "forewarn_broker_connected": "Whether the broker is reachable",
+    "forewarn_certificate_seconds_left": "Seconds until the certificate for the broker expires",
+    "forewarn_contributing": "Whether nothing keeps this member from sending updates",
+    "forewarn_keyholder_heard": "Whether the key holder has answered in the last five minutes",
+    "forewarn_paused": "Whether the operator has paused the federation",
     "forewarn_refused_total": "Messages and sums refused since the start",
     "forewarn_sums_opened_total": "Sums opened since the start",
     "forewarn_model_version": "The newest version of the shared model held here",
@@ -29,7 +33,7 @@ MEANINGS = {
     "forewarn_alerts_total": "Alerts taken in",
     "forewarn_skipped_total": "Log records that could not be read",
     "forewarn_hosts": "Hosts with a history",
-    "forewarn_storage_failing": "Whether alerts cannot be stored",
+    "forewarn_storage_failing": "Whether the last write to the state directory failed",
     "forewarn_top1": "Share of the last day's alerts that were the first forecast",
 }
 _REFRESH_SECONDS = 5

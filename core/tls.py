@@ -1,8 +1,9 @@
 """Mutual TLS 1.3 with the broker, under the federation's own certificate authority."""
 
-import secrets
+import os
 import ssl
-import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, NamedTuple
 from urllib.parse import urlsplit
 
@@ -51,13 +52,21 @@ class Credentials(NamedTuple):
     def context(self) -> ssl.SSLContext:
         context = ssl.create_default_context(cadata=self.authority)
         context.minimum_version = ssl.TLSVersion.TLSv1_3
-        # ssl loads keys from files only, so the key passes through one under a throwaway password.
-        password = secrets.token_hex().encode()
-        with tempfile.NamedTemporaryFile() as file:
-            file.write(self.identity.pem(password) + to_pem(self.certificate))
-            file.flush()
-            context.load_cert_chain(file.name, password=password)
+        with _piped(to_pem(self.certificate)) as certificate, _piped(self.identity.pem()) as key:
+            context.load_cert_chain(certificate, key)
         return context
+
+
+@contextmanager
+def _piped(content: bytes) -> Iterator[str]:
+    """ssl loads keys from paths only. A pipe keeps them off the disk, which may also be full."""
+    reader, writer = os.pipe()
+    try:
+        with os.fdopen(writer, "wb") as pipe:
+            pipe.write(content)
+        yield f"/dev/fd/{reader}"
+    finally:
+        os.close(reader)
 
 
 def to_pem(certificate: bytes) -> bytes:

@@ -9,8 +9,8 @@ from pathlib import Path
 from forewarn.core.chunks import MAX_REQUEST_BYTES
 from forewarn.core.database import STORAGE_ERRORS
 from forewarn.core.files import sole_owner
-from forewarn.core.joining import Certificates
-from forewarn.core.lifetime import run_together
+from forewarn.core.joining import Certificates, seconds_left
+from forewarn.core.lifetime import on_hangup, run_together
 from forewarn.core.link import Link
 from forewarn.core.metrics import Samples, serve_metrics
 from forewarn.core.systemd import keep_alive
@@ -25,14 +25,14 @@ async def run_keyholder(state: Path, metrics_port: int | None = None) -> None:
     # A core dump would put the private keys on disk.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with sole_owner(state), closing(Store(state)) as store:
-        holder = KeyHolder(enrolment.signer, store.settings(), time.time())
+        holder = KeyHolder(enrolment, store.settings(), time.time())
         certificates = Certificates(state, enrolment)
         link = Link(holder, certificates.current, _POLL_SECONDS, MAX_REQUEST_BYTES, paced=False)
+        on_hangup(link.reconnect)
         await run_together(
             _follow_commands(holder, link, store),
-            link.run(),
-            certificates.run(),
-            serve_metrics(metrics_port, lambda: _samples(holder, link)),
+            certificates.run_beside(link),
+            serve_metrics(metrics_port, lambda: _samples(holder, link, certificates)),
             keep_alive(),
         )
 
@@ -57,10 +57,11 @@ async def _follow_commands(holder: KeyHolder, link: Link, store: Store) -> None:
         await asyncio.sleep(_POLL_SECONDS)
 
 
-def _samples(holder: KeyHolder, link: Link) -> Samples:
+def _samples(holder: KeyHolder, link: Link, certificates: Certificates) -> Samples:
     return {
         "key_rotation_age": time.time() - holder.epochs[-1].key.issued,
         "forewarn_broker_connected": link.fault is None,
+        "forewarn_certificate_seconds_left": seconds_left(certificates.enrolment),
         "forewarn_sums_opened_total": holder.openings,
         "forewarn_refused_total": dict(holder.refused),
     }

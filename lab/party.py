@@ -1,45 +1,42 @@
-"""One party of a rig as a process: the real service, on the rig's clock."""
+"""The `forewarn` command for a party of a rig: the same services, on the rig's clock."""
 
 import os
 import signal
 import sys
 import threading
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 
 import msgspec
 
 from forewarn.core.clock import Clock
-from forewarn.core.lifetime import run_until_stopped
-from forewarn.core.logs import log_to_stderr
+
+# No option speeds up the schedule, as that would spend the privacy budget faster.
+_CLOCKED = {
+    "agent": ("forewarn.agent.daemon", "run_agent"),
+    "coordinator": ("forewarn.coordinator.service", "run_coordinator"),
+}
 
 
-def main(role: str, state: Path, clock: Clock) -> None:
-    threading.Thread(target=_end_with_the_rig, daemon=True).start()
-    log_to_stderr()
-    if role == "agent":
-        from forewarn.agent.config import resolve_config
-        from forewarn.agent.daemon import run_agent
-
-        run_until_stopped(run_agent(resolve_config(state.with_suffix(".toml")), clock))
-    elif role == "coordinator":
-        from forewarn.coordinator.service import run_coordinator
-
-        run_until_stopped(run_coordinator(state, clock=clock))
-    elif role == "keyholder":
-        from forewarn.keyholder.service import run_keyholder
-
-        run_until_stopped(run_keyholder(state))
-    else:
-        from forewarn.broker.embedded import run_broker
-
-        run_until_stopped(run_broker(state))
+def main(on_order: Callable[[bytes], None] = lambda line: None) -> None:
+    """The first argument is the clock. `on_order` gets each line that the rig writes."""
+    clock = msgspec.json.decode(sys.argv.pop(1), type=Clock)
+    threading.Thread(target=_obey_the_rig, args=[on_order], daemon=True).start()
+    if sys.argv[1] in _CLOCKED:
+        path, name = _CLOCKED[sys.argv[1]]
+        module = import_module(path)
+        setattr(module, name, partial(getattr(module, name), clock=clock))
+    import_module("forewarn.cli.main").main()
 
 
-def _end_with_the_rig() -> None:
+def _obey_the_rig(on_order: Callable[[bytes], None]) -> None:
     """Standard input closes however the rig ends, kill -9 included."""
-    os.read(0, 1)
+    with os.fdopen(0, "rb", buffering=0, closefd=False) as orders:
+        for line in orders:
+            on_order(line)
     os.kill(os.getpid(), signal.SIGTERM)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]), msgspec.json.decode(sys.argv[3], type=Clock))
+    main()

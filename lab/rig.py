@@ -45,6 +45,7 @@ class Rig:
         self.address = Address("127.0.0.1", free_port())
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.clocks: dict[str, Clock] = {}
+        self.metrics_ports: dict[str, int] = {}
         self._floor = PrivacyFloor(policy.epsilon, policy.delta, LEAST_MEMBERS, key_bits)
         self._mosquitto = mosquitto
         founding = Founding.new(self.address, policy, time.time())
@@ -98,21 +99,34 @@ class Rig:
         self.start(name)
 
     def start(self, name: str) -> None:
-        state = self.folder / name
-        role = "agent" if name in self.clocks else name
-        clock = msgspec.json.encode(self.clocks.get(name, Clock(speed=self.speed))).decode()
-        command = [sys.executable, "-P", "-m", "forewarn.lab.party", role, str(state), clock]
-        if name == "broker" and self._mosquitto:
-            command = mosquitto_command(write_mosquitto_config(state))
-        with state.with_suffix(".log").open("ab") as log:
+        with (self.folder / f"{name}.log").open("ab") as log:
             self.processes[name] = subprocess.Popen(
-                command,
+                self._command(name),
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=True,
             )
+
+    def launcher(self, name: str) -> list[str]:
+        """What stands for `forewarn` in this party's command."""
+        return on_clock(self.clock_of(name))
+
+    def clock_of(self, name: str) -> Clock:
+        return self.clocks.get(name, Clock(speed=self.speed))
+
+    def _command(self, name: str) -> list[str]:
+        state = self.folder / name
+        if name in self.clocks:
+            arguments = ["agent", "run", "--config", str(state.with_suffix(".toml"))]
+        elif name == "broker" and self._mosquitto:
+            return mosquitto_command(write_mosquitto_config(state))
+        else:
+            arguments = [name, "run", "--state", str(state)]
+        if name in self.metrics_ports:
+            arguments += ["--metrics-port", str(self.metrics_ports[name])]
+        return [*self.launcher(name), *arguments]
 
     def stop(self, *names: str, how: signal.Signals = signal.SIGTERM) -> None:
         stopping = [self.processes.pop(name) for name in names]
@@ -153,10 +167,11 @@ class Rig:
                 raise ForewarnError(f"{name} ended with status {process.returncode}: {log[-600:]}")
 
 
+def on_clock(clock: Clock, module: str = "forewarn.lab.party") -> list[str]:
+    return [sys.executable, "-P", "-m", module, msgspec.json.encode(clock).decode()]
+
+
 def mosquitto_command(configuration: Path) -> list[str]:
-    # Started by root, Mosquitto would become a user who cannot read the private folder.
-    with configuration.open("a") as file:
-        file.write("user root\n" if os.geteuid() == 0 else "")
     path = f"{os.environ.get('PATH', '')}:/usr/sbin"
     program = shutil.which("mosquitto", path=path)
     if program is None:

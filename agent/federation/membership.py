@@ -21,7 +21,7 @@ from forewarn.core.database import STORAGE_ERRORS
 from forewarn.core.enrolment import Enrolment, load_enrolment
 from forewarn.core.envelope import own_body
 from forewarn.core.errors import ForewarnError, PeerError
-from forewarn.core.joining import Certificates
+from forewarn.core.joining import Certificates, seconds_left
 from forewarn.core.lifetime import run_together
 from forewarn.core.link import Link
 from forewarn.core.messages import Declared, Head
@@ -114,6 +114,10 @@ class Membership:
             "budget_epsilon_total": sum(day.epsilon for day in self._ledger.days()),
             "key_rotation_age": time.time() - issued if issued else None,
             "forewarn_broker_connected": link.fault is None if link else None,
+            "forewarn_contributing": not self.status()["obstacle"] if link else None,
+            "forewarn_certificate_seconds_left": (
+                seconds_left(self._enrolment) if self._enrolment else None
+            ),
             "forewarn_refused_total": dict(contributor.refused) if contributor else None,
             "forewarn_updates_waiting": len(self._ledger.outbox()),
         }
@@ -132,8 +136,7 @@ class Membership:
         link = Link(contributor, certificates.current, contributor.pace.tick)
         self._session, self._fault = (contributor, link), None
         await run_together(
-            link.run(),
-            certificates.run(),
+            certificates.run_beside(link),
             self._train(contributor),
             self._tidy(enrolment, contributor),
         )
@@ -162,6 +165,7 @@ class Membership:
 
     async def _tidy(self, enrolment: Enrolment, contributor: Contributor) -> None:
         while (joined := self._joined()) and joined.seed == enrolment.seed:
+            self._enrolment = joined
             with suppress(*STORAGE_ERRORS):
                 await self._retire(
                     contributor.schedule.oldest_needed_day(self._clock.at(time.time()))

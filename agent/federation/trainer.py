@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+import time
 from asyncio.subprocess import PIPE, Process
 from contextlib import suppress
 from pathlib import Path
@@ -42,11 +43,13 @@ class Trainer:
             assert child.stdin and child.stdout
             encoded = msgspec.msgpack.encode(job)
             child.stdin.write(len(encoded).to_bytes(LENGTH_BYTES) + encoded)
-            length = int.from_bytes(await child.stdout.readexactly(LENGTH_BYTES))
+            # A child that hangs, as in a GPU's driver, must not hold up every later slot.
+            async with asyncio.timeout(job.key.expiry - time.time()):
+                length = int.from_bytes(await child.stdout.readexactly(LENGTH_BYTES))
             return msgspec.msgpack.decode(await child.stdout.readexactly(length), type=Update)
         except (asyncio.IncompleteReadError, OSError) as error:
             await self.stop()
-            raise TrainingFailed("the training process ended early; see the agent's log") from error
+            raise TrainingFailed("the training process failed; see the agent's log") from error
 
     async def stop(self) -> None:
         child, self._child = self._child, None

@@ -1,6 +1,7 @@
 """The training process: jobs come on stdin and updates go to stdout, each behind its length."""
 
 import os
+import signal
 import sqlite3
 import sys
 from contextlib import suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 
 
 def main(database: Path) -> None:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # It ends quietly if the daemon was killed.
     # Before the imports, which are much of the work.
     os.nice(19)
     with suppress(OSError):
@@ -25,7 +27,9 @@ def main(database: Path) -> None:
     log_to_stderr()
     jobs, updates = sys.stdin.buffer, sys.stdout.buffer
     while length := int.from_bytes(jobs.read(LENGTH_BYTES)):
-        job = msgspec.msgpack.decode(jobs.read(length), type=Job)
+        if len(encoded := jobs.read(length)) < length:
+            return
+        job = msgspec.msgpack.decode(encoded, type=Job)
         db = sqlite3.connect(f"{database.absolute().as_uri()}?mode=ro", uri=True)
         update = msgspec.msgpack.encode(make_update(job, partial(HostDays(db).read, job.slot.day)))
         db.close()
