@@ -1,0 +1,56 @@
+# Example Prometheus rules. Scrape each service under a job whose name begins with "forewarn".
+groups:
+  - name: forewarn
+    rules:
+      - alert: ForewarnDown
+        expr: up{job=~"forewarn.*"} == 0
+        for: 5m
+        annotations:
+          summary: The service does not answer. See its journal.
+      - alert: ForewarnBrokerUnreachable
+        expr: forewarn_broker_connected == 0
+        for: 15m
+        annotations:
+          summary: No connection to the broker. The service's status command says why.
+      - alert: ForewarnStorageFailing
+        expr: forewarn_storage_failing == 1 or increase(forewarn_refused_total{cause="storage"}[15m]) > 0
+        for: 5m
+        annotations:
+          summary: The state directory cannot be written. Free some disk space.
+      - alert: ForewarnCertificateNotRenewed
+        expr: forewarn_certificate_seconds_left < 2 * 86400
+        for: 1h
+        annotations:
+          summary: Renewal has failed for over a day. Is the coordinator down, or this member revoked?
+      - alert: ForewarnKeyNotRotated
+        expr: key_rotation_age > 86400
+        for: 15m
+        annotations:
+          summary: The newest Paillier key known here is over a day old.
+      - alert: ForewarnKeyHolderSilent
+        expr: forewarn_keyholder_heard == 0
+        for: 10m
+        annotations:
+          summary: The key holder does not answer, so no member gets a task.
+      - alert: ForewarnNoNewVersion
+        expr: forewarn_version_age_seconds > 86400 unless forewarn_paused == 1
+        annotations:
+          summary: No version for a day. Are enough members up and approved?
+      - alert: ForewarnAuditMismatch
+        expr: forewarn_audit_mismatches > 0
+        annotations:
+          summary: A member holds an audit entry that the log lacks. The log was restored or rewritten.
+      - alert: ForewarnManyRefusals
+        expr: increase(forewarn_refused_total[1h]) > 100
+        annotations:
+          summary: "Many messages are refused as {{ $labels.cause }}. The journal names the sender."
+      - alert: ForewarnNotContributing
+        expr: forewarn_contributing == 0
+        for: 6h
+        annotations:
+          summary: This member sends no updates. `forewarn agent status` names the obstacle.
+      - alert: ForewarnNoAlerts
+        expr: increase(forewarn_alerts_total[1d]) == 0
+        for: 1d
+        annotations:
+          summary: The agent has read no alert for two days. Run `forewarn doctor`.
