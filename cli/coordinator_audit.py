@@ -41,9 +41,22 @@ def audit(
             else:
                 print(f"All {count:,} entries are intact.")
             return
-        named = {one.name: one.fingerprint for one in store.roster.everyone()}
+        named = {
+            key: one.fingerprint
+            for one in store.roster.everyone()
+            for key in (one.name, one.fingerprint)
+        }
+        fingerprint = member and (named.get(member) or named.get(member.lower()))
+        if member and not fingerprint:
+            raise ForewarnError(
+                f"no member is called {member!r}; `forewarn coordinator members` lists them"
+            )
         start = since.replace(tzinfo=UTC).timestamp() if since else 0
-        entries = store.audit.entries(kind, member and named.get(member, member), start, last)
+        entries = store.audit.entries(kind, fingerprint, start, last)
+        if kind and not entries and kind not in (kinds := store.audit.kinds()):
+            typer.echo(f"No entry is of kind {kind!r}. There are: {', '.join(kinds)}.", err=True)
+        if last and len(entries) == last:
+            typer.echo(f"These are the last {last:,} entries; --last 0 lists all.", err=True)
     if as_json:
         print_json(entries)
         return

@@ -4,6 +4,7 @@ import time
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from forewarn.cli.coordinator import opened
 from forewarn.cli.output import AsJson, print_json, print_table
@@ -40,9 +41,11 @@ def members(state: State = None, as_json: AsJson = False) -> None:
     """Who has joined, and when each was last heard."""
     with opened(state) as store:
         everyone = [one for one in store.roster.everyone() if one.role == "member"]
-        unapproved = store.facts.get("activity", {}).get("unapproved", [])
+        unapproved = set(store.facts.get("activity", {}).get("unapproved", []))
     if as_json:
-        print_json(everyone)
+        print_json(
+            [asdict(one) | {"awaits_approval": one.fingerprint in unapproved} for one in everyone]
+        )
         return
     rows = (
         (

@@ -10,6 +10,8 @@ import typer
 
 from forewarn.core.errors import ForewarnError
 
+SYSTEM_STATES = Path("/var/lib")
+
 State = Annotated[Path | None, typer.Option("--state", metavar="DIR", help="The state directory.")]
 MetricsPort = Annotated[
     int | None,
@@ -23,14 +25,19 @@ Yes = Annotated[bool, typer.Option("--yes", help="Go ahead without asking.")]
 
 def state_of(service: str, given: Path | None) -> Path:
     """The system's for root and for the service's own account, else this user's."""
-    system = Path(f"/var/lib/forewarn-{service}")
+    system = SYSTEM_STATES / f"forewarn-{service}"
     if given or os.geteuid() == 0 or os.access(system, os.W_OK):
         return given or system
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", system.name)
+    own = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", system.name)
+    if system.exists() and not own.exists():
+        raise ForewarnError(f"{system} is not this user's; use sudo, or give another --state")
+    return own
 
 
 def token_text(argument: str) -> str:
-    return sys.stdin.read(65_536) if argument == "-" else argument
+    if argument != "-":
+        return argument
+    return sys.stdin.buffer.read(65_536).decode("utf-8-sig", errors="replace")
 
 
 def confirm(what_happens: str, yes: bool) -> None:

@@ -83,6 +83,9 @@ class AuditLog:
             ::-1
         ]
 
+    def kinds(self) -> list[str]:
+        return [row[0] for row in self._db.execute("SELECT DISTINCT kind FROM audit ORDER BY 1")]
+
     def verify(self, held: Iterable[tuple[int, bytes]] = ()) -> int:
         """Raises at the first edit or gap, or if a head that a member holds is not in the log."""
         wanted: dict[int, set[bytes]] = defaultdict(set)

@@ -15,6 +15,7 @@ from forewarn.agent.federation.privacy_floor import PrivacyFloor
 from forewarn.agent.federation.tables import add_tables
 from forewarn.agent.store import Store
 from forewarn.core import joining
+from forewarn.core.backup import RESTORED
 from forewarn.core.charter import Invitation
 from forewarn.core.clock import DAY
 from forewarn.core.database import Facts, transaction
@@ -83,6 +84,11 @@ def offered_days(state: Path) -> list[int]:
 
 def unspent_days(state: Path, days: Iterable[int]) -> set[int]:
     """Those from before the join of which this state directory has spent nothing."""
+    if (state / RESTORED).exists():
+        raise ForewarnError(
+            "this agent was restored from a backup, and cannot know which days it offered after "
+            f"that; if it offered none, delete {state / RESTORED}"
+        )
     first_live = member_of(state).joined // DAY - 1
     spent = {one.day for one in days_spent(state)}.union(offered_days(state))
     return {day for day in days if day < first_live and day not in spent}

@@ -1,0 +1,55 @@
+"""`forewarn backup` and `forewarn restore`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from forewarn.cli.ask import ConfigFile
+from forewarn.cli.services import State, state_of, when
+from forewarn.core.errors import ForewarnError
+
+Service = Annotated[Literal["agent", "coordinator", "keyholder", "broker"], typer.Argument()]
+Archive = Annotated[Path, typer.Argument(metavar="FILE", help="A ZIP file.")]
+
+_TELLTALES = {
+    "agent": "agent.db",
+    "coordinator": "coordinator.db",
+    "keyholder": "keyholder.db",
+    "broker": "key.pem",
+}
+_LOST = {
+    "agent": "`forewarn agent privacy` lacks what was sent since, and none of it is sent again.",
+    "coordinator": "Revoke again whoever was revoked since, and invite again whoever joined.",
+    "keyholder": "Approve and withdraw again as you did since.",
+    "broker": "If it runs Mosquitto in another folder, run `forewarn broker mosquitto-config`.",
+}
+
+
+def backup(service: Service, file: Archive, state: State = None, config: ConfigFile = None) -> None:
+    """Copy a service's state, running or not, into one file. It holds the service's secrets."""
+    from forewarn.core.backup import back_up
+
+    folder = _folder(service, state, config)
+    if not (folder / _TELLTALES[service]).exists():
+        raise ForewarnError(f"no {service} keeps its state in {folder}; give its --state")
+    back_up(service, folder, file)
+    print(f"Saved {folder} in {file}. Keep it as private as that folder.")
+
+
+def restore(
+    service: Service, file: Archive, state: State = None, config: ConfigFile = None
+) -> None:
+    """Fill an empty state directory from a backup."""
+    from forewarn.core import backup
+
+    manifest = backup.restore(service, file, _folder(service, state, config))
+    print(f"Restored the {service} as of {when(manifest.time)}. {_LOST[service]}")
+
+
+def _folder(service: str, state: Path | None, config: Path | None) -> Path:
+    if service != "agent":
+        return state_of(service, state)
+    from forewarn.agent.config import resolve_config
+
+    return resolve_config(config, state).state
