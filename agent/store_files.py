@@ -5,9 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+from forewarn.core.files import create_private
+
 
 def open_private(path: Path, mode: str, buffering: int = -1) -> IO[bytes]:
     """A file that this creates has mode 0600. One that exists keeps its mode."""
+    if not mode.startswith("r"):
+        create_private(path)
     return open(path, mode, buffering, opener=partial(os.open, mode=0o600))
 
 

@@ -1,5 +1,6 @@
 """SQLite stores that carry a format version."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import Any
 import msgspec
 
 from forewarn.core.errors import ForewarnError
-from forewarn.core.files import check_format
+from forewarn.core.files import check_format, create_private
 
 STORAGE_ERRORS = (sqlite3.OperationalError, OSError)
 FACTS_TABLE = "CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value BLOB NOT NULL)"
@@ -17,8 +18,10 @@ FACTS_TABLE = "CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value BL
 
 def open_database(path: Path | None, schema: str, format_version: int) -> sqlite3.Connection:
     """Opens a store, creating it from `schema` if it is new. With no path it lives in memory."""
-    if path is not None and not path.exists():
-        path.touch(mode=0o600)
+    if path is not None:
+        create_private(path)
+        if not os.access(path, os.R_OK | os.W_OK):
+            raise ForewarnError(f"this user may not use {path}; run the command with sudo")
     connection = sqlite3.connect(path or ":memory:", timeout=30)
     try:
         connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
@@ -29,7 +32,9 @@ def open_database(path: Path | None, schema: str, format_version: int) -> sqlite
             )
     except sqlite3.DatabaseError as error:
         connection.close()
-        raise ForewarnError(f"cannot open {path}: {error}; restore it from a backup") from error
+        intact = isinstance(error, sqlite3.OperationalError)
+        cure = "check its owner and the free disk space" if intact else "restore it from a backup"
+        raise ForewarnError(f"cannot open {path}: {error}; {cure}") from error
     if found > format_version:
         connection.close()
     check_format(path, found, format_version)
