@@ -59,7 +59,8 @@ class Coordinator:
         if abs(now - self._tidied) >= self.pace.retry:
             with transaction(self._store.db):
                 self._store.roster.note_seen(self._seen)
-                self._store.updates.forget_before(now - _REMEMBERED_DAYS * self.pace.day)
+                long_ago = now - _REMEMBERED_DAYS * self.pace.day
+                self._store.updates.forget_before(long_ago, self.ring.keys)
             self._seen, self._tidied = {}, now
         return self._to_keyholder(now)
 

@@ -1,7 +1,7 @@
 """Every acknowledged update, from its arrival until it is counted once or recorded as expired."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from forewarn.coordinator.audit import AuditLog
 from forewarn.coordinator.buffer import Cohort, Waiting
@@ -96,9 +96,14 @@ class Updates:
                 now, "expiry", update=update.digest.hex(), member=update.member, why=why
             )
 
-    def forget_before(self, moment: float) -> None:
-        """By then their keys are gone, so a replay of one is refused for that."""
-        self._db.execute("DELETE FROM updates WHERE open = 0 AND received < ?", (moment,))
+    def forget_before(self, moment: float, live_epochs: Collection[bytes]) -> None:
+        """Only those whose key is gone, whatever the clock says: a replay is refused for that."""
+        if live_epochs:
+            self._db.execute(
+                "DELETE FROM updates WHERE open = 0 AND received < ? "
+                f"AND epoch NOT IN ({', '.join('?' * len(live_epochs))})",
+                (moment, *live_epochs),
+            )
 
     def _count(self, condition: str, *values: object) -> int:
         query = f"SELECT count(*) FROM updates WHERE {condition}"
