@@ -1,49 +1,124 @@
 """A federation whose sums are in the clear: the product's mechanism and optimiser, no keys."""
 
 from collections import deque
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from forewarn.agent.alert import Alert
 from forewarn.coordinator.buffer import buffer_size
 from forewarn.coordinator.learning import advance, first_version
 from forewarn.core.gate import choose_gate
-from forewarn.core.gradients import best_device
 from forewarn.core.layout import Layout
 from forewarn.core.policy import LEAST_MEMBERS, Policy
-from forewarn.core.release import Assignment, release
+from forewarn.core.release import Assignment
 from forewarn.core.version import SharedVersion, load_version
 from forewarn.lab.days import host_days_by_day
+from forewarn.lab.honest import Honest
+
+Values = NDArray[np.float64]
+Member = Callable[[Assignment, np.random.Generator], Values]
+"""Makes one update."""
+Combine = Callable[[Layout, list[int], Values], Values | None]
+"""From members' numbers and their updates, a row each, to a total; None makes no version."""
 
 # As among daemons, an update starts from a version that is a little behind.
 _VERSIONS_BEHIND = 1
 
 
-def train_plain(members: Sequence[Sequence[Alert]], policy: Policy, seed: int = 0) -> SharedVersion:
-    """Members spend their n-th day of alerts together. `policy.epsilon` may be infinite."""
+class Sum(NamedTuple):
+    day: int
+    assignment: Assignment
+    members: list[int]
+    updates: Values
+    version: SharedVersion
+    """The newest, after this sum."""
+
+
+class Learner:
+    """The coordinator's side of learning, in memory."""
+
+    def __init__(self, policy: Policy, random: np.random.Generator, salt: bytes) -> None:
+        self._policy, self._random, self._salt = policy, random, salt
+        self.version, self.progress = first_version(policy, random)
+        self.newest = load_version(policy, salt, self.version)
+
+    def assignment(self) -> Assignment:
+        """From the newest version, under a newly chosen gate."""
+        importance = np.frombuffer(self.progress.importance)
+        layout = Layout(self._policy, choose_gate(self._policy, importance, self._random))
+        return Assignment(self._policy, layout, self.newest, self.version.clip)
+
+    def learn(
+        self, layout: Layout, total: Values, weights: Sequence[float], factor: float, day: int
+    ) -> None:
+        self.version, self.progress = advance(
+            self._policy, layout, self.version, self.progress, total, weights, factor, day
+        )
+        self.newest = load_version(self._policy, self._salt, self.version)
+
+
+def add(layout: Layout, members: list[int], updates: Values) -> Values:
+    return np.asarray(updates.sum(axis=0))
+
+
+def federate(
+    days: Sequence[Sequence[Member]],
+    policy: Policy,
+    seed: int = 0,
+    *,
+    size: int | None = None,
+    combine: Combine = add,
+    salt: bytes | None = None,
+    behind: int = _VERSIONS_BEHIND,
+) -> Iterator[Sum]:
+    """Yields each sum as it is made. `days[d][m]` makes member m's updates of day d, one a slot.
+
+    Members take turns, `size` to a sum: by default as many as a coordinator would wait for.
+    `policy.epsilon` may be infinite.
+    """
     random = np.random.default_rng(seed)
-    salt = random.bytes(16)
-    version, progress = first_version(policy, random)
-    recent = deque([version], maxlen=1 + _VERSIONS_BEHIND)
-    days = [list(host_days_by_day(alerts).values()) for alerts in members]
-    size = buffer_size(len(members), min(LEAST_MEMBERS, len(members)))
+    drawn_salt = random.bytes(16)
+    learner = Learner(policy, random, salt or drawn_salt)
+    count = len(days[0])
+    size = size or buffer_size(count, min(LEAST_MEMBERS, count))
     turns = [
-        (day, own[day] if day < len(own) else [])
-        for day in range(max(map(len, days)))
+        (day, number)
+        for day in range(len(days))
         for _ in range(policy.slots)
-        for own in days
+        for number in range(count)
     ]
-    device = best_device()
+    recent: deque[Assignment] = deque(maxlen=1 + behind)
     for start in range(0, len(turns) - size + 1, size):
-        layout = Layout(policy, choose_gate(policy, np.frombuffer(progress.importance), random))
-        base = load_version(policy, salt, recent[0])
-        total = np.zeros(layout.size)
-        for _, host_days in turns[start : start + size]:
-            assignment = Assignment(policy, layout, base, recent[0].clip)
-            total += release(assignment, partial(iter, host_days), device, random.standard_normal)
-        day = turns[start][0]
-        version, progress = advance(policy, layout, version, progress, total, [1.0] * size, 1, day)
-        recent.append(version)
-    return load_version(policy, salt, version)
+        recent.append(learner.assignment())
+        assignment = recent[0]._replace(layout=recent[-1].layout)
+        taken = turns[start : start + size]
+        day, members = taken[0][0], [number for _, number in taken]
+        updates = np.array([days[when][number](assignment, random) for when, number in taken])
+        if (total := combine(assignment.layout, members, updates)) is not None:
+            learner.learn(assignment.layout, total, [1.0] * size, 1, day)
+        yield Sum(day, assignment, members, updates, learner.newest)
+
+
+def final_version(sums: Iterable[Sum]) -> SharedVersion:
+    return deque(sums, maxlen=1)[0].version
+
+
+def honest_days(
+    members: Sequence[Sequence[Alert]], *, gradient: bool = True, sketch: bool = True
+) -> list[list[Member]]:
+    """Members spend their n-th day of alerts together."""
+    days = [list(host_days_by_day(alerts).values()) for alerts in members]
+    return [
+        [
+            Honest(own[day] if day < len(own) else [], gradient=gradient, sketch=sketch)
+            for own in days
+        ]
+        for day in range(max(map(len, days)))
+    ]
+
+
+def train_plain(members: Sequence[Sequence[Alert]], policy: Policy, seed: int = 0) -> SharedVersion:
+    return final_version(federate(honest_days(members), policy, seed))
