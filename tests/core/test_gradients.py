@@ -1,14 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from opacus import GradSampleModule
-from opacus.layers import DPLSTM
-from opacus.optimizers import DPOptimizer
 
-from forewarn.core.examples import Examples, examples_of
-from forewarn.core.gradients import clipped_sum, loss
-from forewarn.core.model import MAX_WEIGHT, MODELS, ModelSpec, Scores, split_layers
+from forewarn.core.examples import examples_of
+from forewarn.core.gradients import clipped_sum
+from forewarn.core.model import MAX_WEIGHT, MODELS, ModelSpec
 from forewarn.core.shared_model import SharedModel
+from forewarn.lab.bench.opacus_peer import OpacusModel, OpacusTrainer
 from support.host_days import random_host_days
 
 CPU = torch.device("cpu")
@@ -20,69 +18,20 @@ def examples(model, days):
     return [examples_of(day, model, np.random.default_rng(0)) for day in days]
 
 
-class OpacusModel(torch.nn.Module):
-    """The same model from Opacus's own layers. A host-day is one sample, with all its windows."""
-
-    def __init__(self, spec, weights):
-        super().__init__()
-        self.spec, layers = spec, split_layers(spec, torch.tensor(weights))
-        self.lstm = DPLSTM(len(layers["input"]), spec.units, bias=False, batch_first=True)
-        self.linear = torch.nn.ModuleDict()
-        for name in {"readout", "embed", "unembed"} & set(layers):
-            self.linear[name] = torch.nn.Linear(*layers[name].shape, bias=False)
-            self.linear[name].weight.data = layers[name].T.clone()
-        self.lstm.weight_ih_l0.data = self.reordered(layers["input"].T, (1, 0, 3, 2))
-        self.lstm.weight_hh_l0.data = self.reordered(layers["recurrent"].T, (1, 0, 3, 2))
-
-    @staticmethod
-    def reordered(gates, order):
-        parts = gates.chunk(4)
-        return torch.cat([parts[index] for index in order])
-
-    def forward(self, batch):
-        steps = batch.steps if self.spec.pattern else batch.steps[..., :1]
-        if self.spec.embedding:
-            hot = torch.nn.functional.one_hot(batch.step_buckets + 1, 769)[..., 1:].sum(-2).float()
-            steps = torch.cat([steps, self.linear["embed"](hot) / 3**0.5], dim=-1)
-        hidden = torch.stack([self.lstm(window)[0][:, -1] for window in steps.unbind(1)], dim=1)
-        hidden = torch.nn.functional.pad(hidden, (0, 1), value=1.0)
-        if self.spec.embedding:
-            return Scores(None, self.linear["unembed"](hidden))
-        return Scores((batch.candidates * self.linear["readout"](hidden)[:, :, None]).sum(-1), None)
-
-    def flat_gradient(self):
-        found = {name: layer.weight.grad for name, layer in self.linear.items()}
-        found["input"] = self.reordered(self.lstm.weight_ih_l0.grad, (1, 0, 3, 2))
-        found["recurrent"] = self.reordered(self.lstm.weight_hh_l0.grad, (1, 0, 3, 2))
-        return torch.cat([found[name].T.flatten() for name in self.spec.shapes]).numpy()
-
-
 @pytest.mark.filterwarnings("ignore:Full backward hook")
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("spec", [ModelSpec(), ModelSpec(6, 1, 3, False, 4)])
-def test_clipped_gradients_agree_with_opacus(spec, device):
+@pytest.mark.parametrize("dplstm", [True, False])
+def test_clipped_gradients_agree_with_opacus(spec, dplstm, device):
     model = SharedModel.random(spec)
-    days = [
-        one for one in examples(model, random_host_days(40, longest=18)) if len(one.weight) == 16
-    ]
+    days = examples(model, random_host_days(40, longest=18))
     alone = (clipped_sum(spec, model.weights, [day], 100, None, CPU).total for day in days[:9])
     clip = 100 * float(np.median([np.linalg.norm(gradient) for gradient in alone]))
     ours = clipped_sum(spec, model.weights, days, clip, None, device)
     assert ours.clipped and ours.unclipped
 
-    oracle = OpacusModel(spec, model.weights)
-    wrapped = GradSampleModule(oracle, loss_reduction="sum")
-    optimiser = DPOptimizer(
-        torch.optim.SGD(wrapped.parameters(), lr=0),
-        noise_multiplier=0,
-        max_grad_norm=clip,
-        expected_batch_size=1,
-        loss_reduction="sum",
-    )
-    batch = Examples(*(torch.from_numpy(np.stack(field)) for field in zip(*days, strict=True)))
-    loss(wrapped(batch), batch).backward()
-    optimiser.step()
-    np.testing.assert_allclose(ours.total * clip, oracle.flat_gradient(), atol=2e-5)
+    oracle = OpacusTrainer(OpacusModel(spec, model.weights, dplstm), clip, device)
+    np.testing.assert_allclose(ours.total, oracle.clipped_sum(days, 12), atol=1e-4)
 
 
 @pytest.mark.parametrize("device", DEVICES)
