@@ -10,7 +10,7 @@ from pathlib import Path
 from forewarn.agent.config import AgentConfig
 from forewarn.agent.doctor_federation import check_federation
 from forewarn.agent.doctor_logs import Finding, check_log
-from forewarn.agent.readers.files import matching
+from forewarn.agent.readers.files import explain, matching
 from forewarn.agent.readers.settings import ReadSettings
 from forewarn.agent.sources.journald import journal_command
 from forewarn.agent.sources.running import check_followed
@@ -56,12 +56,7 @@ _FILES_PER_PATTERN = 4
 def examine(config: AgentConfig) -> Iterator[Finding]:
     sources = config.sources
     yield Finding("ok", "home networks", ", ".join(config.read.home_nets) or "none")
-    try:
-        for pattern in sources.follow:
-            yield from _check_pattern(pattern, config.read)
-        check_followed(sources)
-    except (ForewarnError, OSError) as error:
-        yield Finding("problem", "follow", str(error))
+    yield from _check_followed(sources, config.read)
     yield from _check_sockets(sources)
     if sources.journald:
         yield _check_journal(sources)
@@ -76,23 +71,33 @@ def examine(config: AgentConfig) -> Iterator[Finding]:
         yield from check_federation(config.state)
 
 
+def _check_followed(sources: SourceSettings, settings: ReadSettings) -> list[Finding]:
+    findings = [found for pattern in sources.follow for found in _check_pattern(pattern, settings)]
+    if all(finding.level != "problem" for finding in findings):
+        try:
+            check_followed(sources)
+        except ForewarnError as error:
+            findings.append(Finding("problem", "follow", str(error)))
+    return findings
+
+
 def _check_pattern(pattern: str, settings: ReadSettings) -> Iterator[Finding]:
-    files = [path for path in matching(pattern) if path.is_file()]
-    if not matching(pattern):
+    try:
+        paths = matching(pattern)
+    except OSError as error:
+        yield Finding("problem", pattern, explain(error))
+        return
+    if not paths:
         cure = "check the path; the agent waits for the file to appear"
         yield Finding("problem", pattern, "no such file", cure)
-    for path in files[-_FILES_PER_PATTERN:]:
+    for path in filter(Path.is_file, paths[-_FILES_PER_PATTERN:]):
         yield from check_log(path, settings)
 
 
 def _discover(settings: ReadSettings) -> Iterator[Finding]:
     found = [pattern for logs in USUAL_LOGS if (pattern := next(filter(_is_there, logs), None))]
     for pattern in found:
-        try:
-            yield from _check_pattern(pattern, settings)
-        except PermissionError:
-            cure = "add the agent's user to the group that owns it"
-            yield Finding("problem", pattern, "this user may not enter its directory", cure)
+        yield from _check_pattern(pattern, settings)
     if found:
         flags = " ".join(f"--follow {shlex.quote(pattern)}" for pattern in found)
         yield Finding("warning", "sources", "none is configured", f"forewarn agent run {flags}")

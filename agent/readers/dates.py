@@ -29,7 +29,7 @@ class Yearless(NamedTuple):
     def nearest_to(self, other: date) -> date:
         reach = 4 if self == (2, 29) else 1
         days = map(self.in_year, range(other.year - reach, other.year + reach + 1))
-        return min((day for day in days if day), key=lambda day: abs(day - other))
+        return min((day for day in days if day), key=lambda day: abs(day - other), default=other)
 
 
 @lru_cache(maxsize=1024)

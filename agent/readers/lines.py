@@ -157,6 +157,8 @@ class LineReader:
             record.append(line[:1000])
             if snort_full.is_complete(record):
                 self._close_multiline()
+        elif line and not stamped and is_message(line):
+            self._records.add_line(line)
         elif stamped:
             self._records.skips.add(BadRecord("cut short", "it has no title line"), line)
 

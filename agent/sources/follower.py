@@ -1,6 +1,7 @@
 """Follows a log through rotations and restarts, so that each record is delivered once."""
 
 import asyncio
+import math
 import os
 import time
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from forewarn.agent.alert import Alert
 from forewarn.agent.readers.files import explain
 from forewarn.agent.readers.settings import ReadSettings
 from forewarn.agent.sources.generation import Generation
-from forewarn.agent.sources.outlet import BATCH_ALERTS, QUICK_BYTES, Outlet
+from forewarn.agent.sources.outlet import BATCH_ALERTS, LONG_BACKLOG, QUICK_BYTES, Outlet
 from forewarn.agent.sources.positions import decode_position, encode_position
 from forewarn.agent.sources.rotation import list_family, place
 from forewarn.agent.sources.tail import Cursor, Tail, Truncated
@@ -127,7 +128,8 @@ class Follower:
             alerts, taken = tail.read(size)
             if taken > QUICK_BYTES // 2:
                 self._bytes_per_alert = taken / max(1, len(alerts))
-            size = min(_MAX_READ, max(QUICK_BYTES, int(self._bytes_per_alert * BATCH_ALERTS)))
+            if self._waiting() > min(LONG_BACKLOG * self._bytes_per_alert, _MAX_READ * 8):
+                size = min(_MAX_READ, max(QUICK_BYTES, int(self._bytes_per_alert * BATCH_ALERTS)))
             await self._send(alerts)
             await asyncio.sleep(0)
         if tail.is_drained:
@@ -151,16 +153,19 @@ class Follower:
             await _in_thread(lambda: tail.wake(self._settings, self._outlet.skips))
 
     async def _send(self, alerts: list[Alert]) -> None:
-        now = time.monotonic()
-        waiting = sum(tail.bytes_left() for tail in self._tails if tail.paused_until < now)
+        now, waiting = time.monotonic(), self._waiting()
         caught_up = self._was_behind and not waiting
         if alerts or self._outlet.skips.counts or caught_up or now > self._saved_at + SAVE_SECONDS:
             position = encode_position([cursor for cursor in self._cursors() if cursor.offset])
             if alerts or self._outlet.skips.counts or caught_up or position != self._saved:
-                backlog = int(waiting / self._bytes_per_alert)
+                backlog = math.ceil(waiting / self._bytes_per_alert)
                 await self._outlet.send(alerts, position, bool(waiting), backlog)
                 self._saved, self._was_behind = position, bool(waiting)
             self._saved_at = now
+
+    def _waiting(self) -> int:
+        now = time.monotonic()
+        return sum(tail.bytes_left() for tail in self._tails if tail.paused_until < now)
 
     def _cursors(self) -> list[Cursor]:
         return [tail.cursor for tail in self._tails] + self._lost

@@ -9,7 +9,7 @@ from forewarn.agent.readers.maker import AlertMaker
 from forewarn.agent.readers.records import Records
 from forewarn.agent.readers.settings import ReadSettings
 from forewarn.agent.readers.skips import BadRecord
-from forewarn.agent.sources.outlet import BATCH_ALERTS, QUICK_BYTES, Outlet
+from forewarn.agent.sources.outlet import BATCH_ALERTS, LONG_BACKLOG, QUICK_BYTES, Outlet
 
 MAX_WAITING = 32 << 20
 _OVERHEAD = 64
@@ -56,7 +56,7 @@ class Inbox:
 
     async def _pass_on(self) -> None:
         messages, now = self._messages, f"{time.time():.6f}"
-        budget = QUICK_BYTES * (32 if len(messages) > BATCH_ALERTS else 1)
+        budget = QUICK_BYTES * (64 if len(messages) > LONG_BACKLOG else 1)
         for _ in range(min(len(messages), BATCH_ALERTS)):
             message = messages.popleft()
             self._size -= len(message) + _OVERHEAD

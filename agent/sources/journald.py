@@ -79,7 +79,7 @@ class Journal:
 
     async def _read(self, output: asyncio.StreamReader) -> None:
         cutter, behind = LineCutter(self._records), False
-        while data := await output.read(size := QUICK_BYTES * (16 if behind else 1)):
+        while data := await output.read(size := QUICK_BYTES * (32 if behind else 1)):
             behind = len(data) == size
             for line in cutter.cut(data).splitlines():
                 self._read_entry(line)

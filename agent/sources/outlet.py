@@ -9,8 +9,10 @@ from forewarn.agent.readers.skips import Skips
 from forewarn.agent.sources.batch import Batch, Deliver
 
 BATCH_ALERTS = 500
-QUICK_BYTES = 8192
-"""What can be parsed in about a millisecond, so that predictions do not wait."""
+QUICK_BYTES = 4096
+"""What is parsed and stored in about a millisecond, so that predictions do not wait."""
+LONG_BACKLOG = 2000
+"""With more alerts waiting, batches grow, as catching up matters more."""
 
 _REPEAT_SECONDS = 300
 

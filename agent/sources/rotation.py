@@ -21,7 +21,9 @@ def list_family(pattern: Path, inodes: set[int]) -> tuple[list[Generation], set[
     Also gives the names that the pattern itself matches.
     """
     named = set(matching(pattern))
-    bases = {str(pattern), *(rotation_order(path)[0] for path in named - {pattern})}
+    # A link's file is rotated where it really lies.
+    bases = {str(pattern), os.path.realpath(pattern)}
+    bases |= {rotation_order(path)[0] for path in named - {pattern}}
     paths = set(named)
     for folder in {Path(base).parent for base in bases}:
         with suppress(OSError), os.scandir(folder) as entries:

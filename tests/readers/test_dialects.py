@@ -165,6 +165,12 @@ def test_events_that_are_no_alerts_are_neither_read_nor_counted():
     assert summary(f"{blocked}{visited}\n{traffic}\n{connection}\n") == []
 
 
+def test_formats_may_be_mixed_in_one_file():
+    formats = ["snort_full", "rfc3164", "eve", "cef", "snort2_fast", "wazuh", "fortigate"]
+    alerts, skipped = read_bytes(*(records([n], format) for n, format in enumerate(formats)))
+    assert (sids(alerts), skipped) == (list(range(7)), {})
+
+
 def test_a_header_gives_snort_its_year_across_new_year():
     log = f"<33>1 2021-01-01T00:00:01Z gw snort - - - 12/31-23:59:59.000000  [**] {ONE_LINE}"
     assert (

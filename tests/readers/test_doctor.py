@@ -1,11 +1,15 @@
 import json
+import time
 from datetime import UTC, datetime, timedelta
 
 from forewarn.agent import doctor
 from forewarn.agent.config import AgentConfig
+from forewarn.agent.doctor_federation import check_federation
 from forewarn.agent.readers.settings import ReadSettings
 from forewarn.agent.sources.settings import SourceSettings
+from forewarn.core.policy import Policy
 from forewarn.lab.log_writers import WRITERS, eve_flow
+from forewarn.lab.rig import Rig
 from support.agents import forewarn
 from support.intake import IN_UTC, event, records
 
@@ -56,6 +60,18 @@ def test_it_notices_what_keeps_alerts_from_coming(tmp_path):
     assert "no such file" in complaints(tmp_path, follow=(str(tmp_path / "absent"),))[0]
     assert "syslog_senders" in complaints(tmp_path, syslog=("udp://0.0.0.0:5514",))[0]
     assert "cannot be created" in complaints(tmp_path, unix_stream=(str(tmp_path / "log"),))[0]
+
+
+def test_a_members_certificate_and_broker_are_checked(tmp_path, monkeypatch):
+    def levels():
+        return {found.subject: found.level for found in check_federation(tmp_path / "member")}
+
+    with Rig(tmp_path, Policy(), slot_seconds=8640, key_bits=2048) as rig:
+        rig.start_services()
+        rig.enrol("member")
+        assert levels() == {"certificate": "ok", "broker": "ok"}
+    monkeypatch.setattr(time, "time", lambda: 0)
+    assert levels() == {"certificate": "problem", "broker": "problem"}
 
 
 def test_the_command_reports_what_it_will_read_and_fails_on_a_problem(tmp_path):

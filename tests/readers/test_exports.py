@@ -84,6 +84,12 @@ def test_a_column_that_says_utc_is_not_taken_in_the_local_zone(tmp_path):
     assert read_file(tmp_path, saved, timezone="Asia/Tokyo") == ([ALERT] * 2, {})
 
 
+def test_a_firewalls_export_gives_the_threat_and_not_the_policy(tmp_path):
+    saved = "Generate Time,Rule,Threat/Content Name\n2025/01/14 14:12:03,Allow web,A scan(8001)\n"
+    (alert,), _ = read_file(tmp_path, saved)
+    assert (alert.signature, alert.name) == ("paloalto:8001", "A scan")
+
+
 def test_a_quote_that_never_closes_costs_its_own_row_alone():
     rows = [
         '1736863923,1,"open',

@@ -142,22 +142,31 @@ async def test_a_writer_that_does_not_append_leaves_holes_that_cost_nothing(agen
 
 
 async def test_a_log_replaced_by_a_longer_copy_goes_on_where_it_was(agent, log):
-    append(log, records(range(3)))
-    async with agent.running():
-        await agent.has(range(3))
-    append(draft := log.with_name("draft"), records(range(5)))
-    draft.rename(log)
-    async with agent.running():
-        await agent.has(range(5))
-
-
-async def test_the_same_happens_while_the_agent_runs(agent, log):
-    append(log, records(range(3)))
-    async with agent.running():
-        await agent.has(range(3))
-        append(draft := log.with_name("draft"), records(range(5)))
+    def replace(count):
+        append(draft := log.with_name("draft"), records(range(count)))
         draft.rename(log)
+
+    replace(3)
+    async with agent.running():
+        await agent.has(range(3))
+        replace(5)
         await agent.has(range(5))
+    replace(7)
+    async with agent.running():
+        await agent.has(range(7))
+
+
+async def test_a_linked_log_is_followed_through_rotations_where_it_lies(agent, log):
+    (real := log.parent / "data" / "alerts.json").parent.mkdir()
+    log.symlink_to(real)
+    append(real, records([0]))
+    async with agent.running():
+        await agent.has([0])
+    append(real, records([1]))
+    copytruncate(real, ".1")
+    append(real, records([2]))
+    async with agent.running():
+        await agent.has(range(3))
 
 
 async def test_a_rotated_log_may_end_without_a_line_end(agent, log):
@@ -200,7 +209,7 @@ async def test_a_backlog_comes_in_small_batches_that_say_what_waits(agent, log):
     first, *_, last = (batch for batch in agent.batches if batch.alerts)
     assert first.behind and first.backlog == pytest.approx(5000, rel=0.1)
     assert not last.behind
-    assert max(len(batch.alerts) for batch in agent.batches) < 600
+    assert len(first.alerts) < 20 and 400 < max(len(batch.alerts) for batch in agent.batches) < 600
 
 
 async def test_a_bad_line_is_counted_and_one_sample_is_logged(agent, log):

@@ -28,7 +28,7 @@ _NAMES = {
     "host": "host hostip ip",
     "id": "alertsignatureid signatureid sid sigid alertsid ruleid",
     "gid": "alertgid gid siggenerator generatorid",
-    "threat_id": "threatid",
+    "threat_id": "threatid threatidname threatcontentname",
     "attack_id": "attackid",
     "signature": "signature alertsignature sig rule alert",
     "note": "note",
@@ -133,10 +133,10 @@ def _signature_and_name(fields: Mapping[str, str]) -> tuple[str, str | None]:
             number = rule_id(fields["gid"], number)
         return number, signature or name
     for role, product in _PRODUCTS.items():
-        if role in fields and not (role == "note" and signature):
-            if role == "note" and "::" not in fields[role]:
-                break
-            return f"{product}:{fields[role]}", signature or name
+        # A firewall's `rule` column names a policy, and a `note` may be anyone's remark.
+        if role in fields and (role != "note" or ("::" in fields[role] and not signature)):
+            threat, _, number = fields[role].removesuffix(")").rpartition("(")
+            return f"{product}:{number}", threat or name
     return signature, name
 
 

@@ -4,7 +4,7 @@ from forewarn.agent.alert import Alert
 from forewarn.agent.readers.formats import LineFormat
 from forewarn.agent.readers.maker import AlertMaker, rule_id
 
-_INTRUSION = "-430001:"
+_INTRUSION = "-430001"
 
 
 def parse(message: str, sent: str | None, maker: AlertMaker) -> Alert | None:
@@ -15,7 +15,7 @@ def parse(message: str, sent: str | None, maker: AlertMaker) -> Alert | None:
     elif ", SID: " not in message:
         # Before release 6.3 no event had a number.
         return None
-    text = f", {message.lstrip()}"
+    text = f", {message.lstrip(': ')}"
 
     def get(key: str) -> str | None:
         _, found, rest = text.partition(key)
@@ -37,5 +37,5 @@ def parse(message: str, sent: str | None, maker: AlertMaker) -> Alert | None:
 
 
 FORMAT = LineFormat(
-    "Firepower", r"%(?:FTD|NGIPS|ASA)-(?:\w{1,12}-)?\d-\d{6}|Protocol: \w+, SrcIP: ", parse
+    "Firepower", r"%(?:FTD|NGIPS|ASA)-(?:\w{1,12}-)?\d-\d{6}|(?:Protocol: \w+, )?SrcIP: ", parse
 )
