@@ -12,7 +12,7 @@ Views = dict[str, list[object]]
 def own_views(now: Situation) -> Views:
     """Of the host's own alerts."""
     past, host, attacker = now.signatures, now.host.serial, now.senders[0]
-    last, two, three = past[0], past[:2], past[:3]
+    last, two = past[0], past[:2]
     pair = now.sent_by(attacker)
     gap, earlier_gap = map(magnitude, now.gaps)
     port, second_port, third_port = now.from_ports

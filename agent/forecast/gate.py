@@ -13,20 +13,23 @@ CANDIDATES = 14
 """The first stands for all other signatures."""
 UNITS = 48
 REMEMBERED = 512
-# Each step learns from the newest alert (stride 0) and from a few remembered ones, with the news
-# and without it.
+# Each step learns from the newest alert (stride 0) and from a few remembered ones, more often
+# recent than old, with the news and without it.
 _STRIDES = np.array([0, 0.6180339887, 0.4142135624, 0, 0.7320508076, 0.2360679775])
 _WITH_NEWS = 3
 BATCH = len(_STRIDES)
-RATE = 0.001
+RATE = 0.002
 # The rate falls at first, but only so far: the gate has to follow a site that changes.
-_SETTLING_STEPS = 2000
-_LEAST_RATE = RATE / 4
+_SETTLING_STEPS = 300
+_LEAST_RATE = RATE / 8
 _ABSENT = -1e4
 
 
 class Inputs(NamedTuple):
-    """Features from the host's own alerts come first, and those from news of the site after."""
+    """Features from the host's own alerts come first, and those from news of the site after.
+
+    The situation's first feature of the news is 1. If there is no news, they are all 0.
+    """
 
     candidates: Floats
     situation: Floats
@@ -53,7 +56,7 @@ class Gate:
         own, _, output, direct = self._layers
         random = np.random.default_rng(0)
         own[:] = random.normal(0, 0.5 / sqrt(candidate_features), own.shape)
-        output[:] = random.normal(0, 0.06, UNITS)
+        output[:] = random.normal(0, 0.15, UNITS)
         # Before it has learned anything, the gate lets the experts vote.
         direct[:] = 5 / candidate_features
 
@@ -86,7 +89,7 @@ class Gate:
         self._outcomes[row] = 0
         self._outcomes[row, outcome] = 1
         self._steps[0] = step = step + 1
-        ago = (_STRIDES * step % 1 * min(step, REMEMBERED)).astype(np.intp)
+        ago = ((_STRIDES * step % 1) ** 2 * min(step, REMEMBERED)).astype(np.intp)
         self._find_gradient((row - ago) % REMEMBERED)
         self._descend(step)
 
@@ -102,7 +105,10 @@ class Gate:
         logits = (hidden @ output + candidates @ direct).reshape(BATCH, CANDIDATES)
         chances = softmax(logits + self._absent.take(rows, axis=0))
         # Vanishing errors would turn into subnormal numbers, which are very slow.
-        errors = ((chances + 1 - self._outcomes.take(rows, axis=0)) - 1).ravel()
+        errors = (chances + 1 - self._outcomes.take(rows, axis=0)) - 1
+        # An alert that had no news must not count twice among those without.
+        errors[:_WITH_NEWS] *= situations[:_WITH_NEWS, self._own_ends[1], None]
+        errors = errors.ravel()
         inner = errors[:, None] * output * (hidden > 0)
         np.matmul(candidates.T, inner, out=self._slopes[0])
         np.matmul(situations.T, inner.reshape(BATCH, CANDIDATES, UNITS).sum(1), out=self._slopes[1])

@@ -16,13 +16,14 @@ _BY_LAG = np.array(
     [lag == _LAGS for lag in range(6)] + [(1 - keep) * keep**_LAGS for keep in (0.7, 0.9, 0.98)],
     np.float32,
 )
+_EMPHASIS = 2  # They are few, beside the count experts' features.
 _RATES = -1 / np.array([[0.3], [3], [30], [600]], np.float32)
 
 
 def describe_candidates(
     now: Situation, ids: NDArray[np.int32], signatures: Sequence[Signature]
-) -> tuple[list[Floats], list[Floats]]:
-    """Blocks of features with a column per candidate: from the host's own alerts, and from news."""
+) -> tuple[Floats, Floats]:
+    """Features with a column per candidate: from the host's own alerts, and from news."""
     came = (now.signature_array[:, None] == ids).astype(np.float32)
     ages = np.abs(now.times[0] - now.times).astype(np.float32)
     own = [
@@ -32,7 +33,8 @@ def describe_candidates(
         (ids == now.earlier_distinct[0])[None],
     ]
     rhythm, due = _rhythm(came, ages, now.elapsed)
-    return [*own, rhythm], [due, _elsewhere(now, signatures)]
+    news = [due, _elsewhere(now, signatures)]
+    return _EMPHASIS * np.concatenate([*own, rhythm]), _EMPHASIS * np.concatenate(news)
 
 
 def describe_situation(now: Situation) -> tuple[list[float], list[float]]:

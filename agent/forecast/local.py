@@ -4,7 +4,7 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from forewarn.agent.forecast.contexts import news_views, own_views
 from forewarn.agent.forecast.counts import KEPT, ContextCounts, Followers
@@ -101,18 +101,19 @@ def _features(
     shares = counts / (followers.totals[:, None] + 0.5)
     logs = np.log1p(shares * 200) / 5
     votes, log_votes = np.log1p(_MEANS @ shares * 500) / 2, _MEANS @ logs * 4
-    own, news = describe_candidates(now, ids, chosen)
-    own += shares[:_OWN], logs[:_OWN], votes[:1], log_votes[:1], shares[:_OWN].max(0)[None]
-    news += shares[_OWN:], logs[_OWN:], votes[1:], log_votes[1:]
+    habits, lately = describe_candidates(now, ids, chosen)
+    own = habits, shares[:_OWN], logs[:_OWN], votes[:1], log_votes[:1], shares[:_OWN].max(0)[None]
+    news = lately, shares[_OWN:], logs[_OWN:], votes[1:], log_votes[1:]
     features = np.concatenate([np.zeros((1, len(ids)), np.float32), *own, *news])
     # A softmax sees only differences, and centred features are learned from sooner.
-    candidates = features.T - features[:, 1:].sum(1) / max(len(ids) - 1, 1)
+    candidates = features.T.copy()
+    candidates -= candidates[1:].sum(0) / max(len(ids) - 1, 1)
     candidates[0] = 0
     candidates[0, 0] = 1
 
     confidence = followers.totals / (followers.totals + 2)
     described, described_news = describe_situation(now)
-    parts = [described, confidence[:_OWN], described_news, confidence[_OWN:]]
+    parts: list[ArrayLike] = [described, confidence[:_OWN], described_news, confidence[_OWN:]]
     situation = np.concatenate(parts, dtype=np.float32)
     inputs = Inputs(candidates, situation, 1 + sum(map(len, own)), len(described) + _OWN)
     if not now.has_news:

@@ -76,6 +76,7 @@ class Site:
             if not expired:
                 return
             self._drop(expired[0])
+            self.watch.forget(expired[0].name)
 
     def restore_host(self, host: Host, watched: bytes | None) -> None:
         """Without its row of the watchlist, that is rebuilt from the host's last alerts."""

@@ -1,0 +1,53 @@
+"""Small logs whose next alert is known, and shared models good and bad."""
+
+import numpy as np
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.forecast.forecaster import Forecaster
+from forewarn.core.model import MODELS, split_layers
+from forewarn.core.policy import Policy
+from forewarn.core.shared_model import SharedModel
+from forewarn.core.sketch import empty_sketch
+from forewarn.core.version import SharedVersion
+from forewarn.lab.synthetic import synthetic_alerts
+
+START = 1_700_000_000.0
+HOST = "10.0.0.5"
+
+
+def alert(second, sid, host=HOST, src="203.0.113.9", severity=2):
+    return Alert(START + second, src, host, host, f"1:{sid}", f"Rule {sid}", severity)
+
+
+def attacks(count, seed=1):
+    return synthetic_alerts(seed, day=19_700, hosts=25, attacks=count // 8)[:count]
+
+
+def taught(alerts, *arguments, learn=True):
+    forecaster = Forecaster(*arguments)
+    for one in alerts:
+        forecaster.observe(one, learn)
+    return forecaster
+
+
+def signatures(candidates):
+    return [candidate.signature for candidate in candidates]
+
+
+def version_of(weights, spec=MODELS["default"]):
+    sketch = Policy().sketch
+    model = SharedModel(spec, weights.astype(np.float32), b"salt")
+    return SharedVersion(7, model, b"salt", sketch, empty_sketch(sketch))
+
+
+def counting_version(strength):
+    """Backs what followed the host's last alerts before. A negative strength backs the opposite."""
+    spec = MODELS["default"]
+    weights = np.zeros(spec.parameters)
+    split_layers(spec, weights)["readout"][-1, -5:] = strength
+    return version_of(weights)
+
+
+def extreme_version(seed, name="default"):
+    spec = MODELS[name]
+    return version_of(np.random.default_rng(seed).choice([-64, 64], spec.parameters), spec)
