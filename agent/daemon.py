@@ -137,6 +137,7 @@ class Agent:
             socket=str(config.socket),
             state=str(config.state),
             following=config.sources.follow,
+            rules=self._live.rules,
         )
         await keep_alive()
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from forewarn.agent.alert import Alert
 from forewarn.agent.api.messages import ForecastDetail, ForecastEvent
@@ -134,18 +135,18 @@ class ForecastLog:
             store.expire_announced(quiet_since)
 
     def _likely(self, forecast: Forecast) -> Iterator[ForecastDetail]:
-        for kind, candidates, threshold in (
-            ("next_new", forecast.next_new, self._settings.new_threshold),
-            ("next_different", forecast.next_different, self._settings.threshold),
-        ):
+        lists = {"next_new": forecast.next_new, "next_different": forecast.next_different}
+        for kind, candidates in lists.items():
             for candidate in candidates:
-                if candidate.probability >= threshold:
+                if candidate.probability >= self._settings.threshold:
+                    # The evidence speaks only for the first of `next`.
+                    first = [one.signature for one in forecast.next[:1]] == [candidate.signature]
                     yield ForecastDetail(
-                        **msgspec.structs.asdict(candidate),
+                        **asdict(candidate),
                         kind=kind,
                         model_version=forecast.model_version,
                         history=forecast.history,
-                        why=forecast.why,
+                        why=forecast.why if first else replace(forecast.why, evidence=[]),
                     )
 
     def _append(self, lines: bytes) -> None:

@@ -21,7 +21,6 @@ class ForecastLogSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=Tru
     """Whether the file is written. `subscribe` streams either way."""
     path: Path | None = None
     threshold: Annotated[float, Meta(ge=0, le=1)] = 0.5
-    new_threshold: Annotated[float, Meta(ge=0, le=1)] = 0.2
     repeat_after_seconds: Annotated[float, Meta(ge=0, le=366 * 86_400)] = 86_400.0
     max_bytes: Annotated[int, Meta(ge=1 << 16)] = 50 << 20
 

@@ -43,13 +43,13 @@ class RuleWatch:
             if pacer.due():
                 await pacer.give_way()
         await self._live.use_rules(rules)
-        self._loaded = files
+        first, self._loaded = self._loaded is None, files
         if settings.files and not rules:
             log.warning("no rules found; check rules.files", files=settings.files)
         elif len(rules) == MAX_RULES:
             log.warning("too many rules; the rest are left out", limit=MAX_RULES)
-        elif rules:
-            log.info("rules loaded", rules=len(rules), files=len(files.rules))
+        elif not first:
+            log.info("rules reloaded", rules=len(rules), files=len(files.rules))
 
 
 def _report_unreadable(path: Path, error: OSError) -> None:

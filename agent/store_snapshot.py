@@ -57,7 +57,10 @@ class SnapshotFile:
             if magic != _MAGIC:
                 raise self._damaged()
             check_format(self._path, found, FORMAT)
-            restore(self._parts(file))
+            try:
+                restore(self._parts(file))
+            except ValueError as error:
+                raise self._damaged() from error
         return int(covered)
 
     def _parts(self, file: BinaryIO) -> Iterator[bytes]:

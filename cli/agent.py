@@ -1,6 +1,5 @@
 """`forewarn agent run`, `status` and `forget`."""
 
-import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated
 
@@ -36,8 +35,6 @@ def run(
     ] = None,
 ) -> None:
     """Read alerts and answer predictions until stopped."""
-    # numpy's own threads only spin on arrays this small, on cores that the IPS needs.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from msgspec.structs import replace
 
     from forewarn.agent.config import AgentConfig, resolve_config
@@ -68,8 +65,10 @@ def forget(
     alerts = forget_host(resolve_config(config, state), host)
     if as_json:
         print_json({"host": host, "alerts": alerts})
-    else:
+    elif alerts:
         print(f"Forgot {printable(host)} and its {alerts:,} alerts. No sent update is recalled.")
+    else:
+        print(f"{printable(host)} had no alerts of its own. Any mention of it is erased.")
 
 
 @app.command()

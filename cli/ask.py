@@ -93,9 +93,12 @@ def print_forecast(forecast: "Forecast") -> None:
             print_table(title, columns, (_cells(one)[: len(columns)] for one in candidates))
         else:
             print(f"{title}: nothing to go on yet\n")
+    if why.evidence and forecast.next:
+        reasons = [f"Why {forecast.next[0].signature}", *(f"  {one}" for one in why.evidence)]
+        print(*map(printable, reasons), sep="\n", end="\n\n")
     if why.recent:
         print_table(
-            f"Why: {'; '.join(why.evidence) or 'its last alerts'}",
+            "The last alerts behind these forecasts",
             ["Time (UTC)", "Source", "Signature", "Name"],
             map(_past, why.recent),
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec.inspect import StructType, type_info
+from msgspec.inspect import LiteralType, StructType, Type, UnionType, type_info
 
 from forewarn.core.errors import ForewarnError
 
@@ -21,12 +21,13 @@ def load_toml(path: Path, kind: type[Config]) -> Config:
     document = _parse(path)
     known = dict(_settings(kind))
     for key in _keys(document):
-        if key not in known and known.get(key.rpartition(".")[0], True):
+        table = key.rpartition(".")[0]
+        if key not in known and (not table or isinstance(known.get(table), StructType)):
             raise ForewarnError(f"{path}: unknown key {key}; {_advice(key, known)}")
     try:
         return msgspec.convert(document, kind, dec_hook=lambda wanted, value: wanted(value))
     except msgspec.ValidationError as error:
-        raise ForewarnError(f"{path}: {_explain(error, document)}") from error
+        raise ForewarnError(f"{path}: {_explain(error, document, known)}") from error
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -45,17 +46,18 @@ def _parse(path: Path) -> dict[str, Any]:
         at = re.search(r"at line (\d+)", str(error))
         line = " in " + ascii(text.split("\n")[int(at[1]) - 1][:80]) if at else ""
         raise ForewarnError(
-            f'{path} is not valid TOML: {error}{line}; write key = "value", with straight quotes'
+            f"{path} is not valid TOML: {error}{line}; "
+            'write key = "value", with plain spaces and quotes'
         ) from error
 
 
-def _settings(kind: type[msgspec.Struct], prefix: str = "") -> Iterator[tuple[str, bool]]:
-    """Each dotted key, and whether it is a table with fixed keys."""
+def _settings(kind: type[msgspec.Struct], prefix: str = "") -> Iterator[tuple[str, Type]]:
+    """Each dotted key, with its type."""
     info = type_info(kind)
     assert isinstance(info, StructType)
     for field in info.fields:
         key = prefix + field.encode_name
-        yield key, isinstance(field.type, StructType)
+        yield key, field.type
         if isinstance(field.type, StructType):
             yield from _settings(field.type.cls, f"{key}.")
 
@@ -67,7 +69,7 @@ def _keys(table: dict[str, Any], prefix: str = "") -> Iterator[str]:
             yield from _keys(value, f"{prefix}{name}.")
 
 
-def _advice(key: str, known: dict[str, bool]) -> str:
+def _advice(key: str, known: dict[str, Type]) -> str:
     table, _, name = key.rpartition(".")
     siblings = [other for other in known if other.rpartition(".")[0] == table]
     # A sibling wins over a key of the same name in another table.
@@ -80,7 +82,9 @@ def _advice(key: str, known: dict[str, bool]) -> str:
     return f"the keys here are {', '.join(other.rpartition('.')[2] for other in siblings)}"
 
 
-def _explain(error: msgspec.ValidationError, document: dict[str, Any]) -> str:
+def _explain(
+    error: msgspec.ValidationError, document: dict[str, Any], known: dict[str, Type]
+) -> str:
     problem, _, where = str(error).partition(" - at `$.")
     if not where:
         return problem
@@ -91,4 +95,8 @@ def _explain(error: msgspec.ValidationError, document: dict[str, Any]) -> str:
     if isinstance(value, dict):
         return f"in [{key}]: {problem}"
     cure = "; put the value in [ ]" if problem.startswith("Expected `array") else ""
+    wanted = known.get(key)
+    for choice in wanted.types if isinstance(wanted, UnionType) else [wanted]:
+        if isinstance(choice, LiteralType):
+            cure = f"; write one of {', '.join(map(repr, choice.values))}"
     return f"{key} = {value!r:.80} will not do: {problem.replace('`', '')}{cure}"

@@ -43,6 +43,7 @@ def test_flags_win_and_followed_files_add_up_without_doubling(load, tmp_path):
         ("[rules]\nzzz = 1", "the keys here are files, classifications"),
         ('[sources]\nfollow = "a"', "put the value in [ ]"),
         ("[privacy]\nepsilon = -1", "privacy.epsilon = -1 will not do"),
+        ('[read]\ndate_order = "DMY"', "write one of 'dmy', 'mdy', 'ymd'"),
         ("state = 5", "state = 5 will not do"),
         ('[read]\nhome_nets = ["10.0.0.0/99"]', "10.0.0.0/99"),
         ("\nstate = /var/lib", "line 2"),

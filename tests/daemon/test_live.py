@@ -55,7 +55,8 @@ async def test_the_privacy_ledgers_commits_stay_fully_synchronous(start):
 async def test_a_snapshot_in_the_middle_of_a_batch_neither_repeats_nor_loses_an_alert(start):
     live = await start()
     taking = asyncio.create_task(live.take(batch(cycle(500))))
-    await asyncio.sleep(0)
+    while not live.alerts:
+        await asyncio.sleep(0)
     taking.cancel()
     await live.save()
     assert 0 < live.alerts < 500
@@ -65,7 +66,8 @@ async def test_a_snapshot_in_the_middle_of_a_batch_neither_repeats_nor_loses_an_
 async def test_a_batch_that_was_cut_short_is_finished_before_the_next(start):
     live = await start()
     taking = asyncio.create_task(live.take(batch(cycle(500))))
-    await asyncio.sleep(0)
+    while not live.alerts:
+        await asyncio.sleep(0)
     taking.cancel()
     await live.take(batch(cycle(3)))
     assert live.alerts == live.forecaster.predict("10.0.0.5").history == 503
