@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from forewarn.core.gate import Gate, passed_weights
 from forewarn.core.policy import Policy
+from forewarn.core.presence import Report
 from forewarn.core.privacy import budget_for
 
 _COUNTS_SHARE = 0.02
@@ -21,25 +22,33 @@ class Parts(NamedTuple):
 
 
 class Layout:
-    """One host-day moves each part by at most 1 in L2, and the parts share one slot's budget."""
+    """One host-day moves each part by at most 1 in L2, and the parts share one slot's budget.
+
+    A presence report, where the policy asks for one, follows the parts and is paid for first.
+    """
 
     def __init__(self, policy: Policy, gate: Gate) -> None:
         self.passed = passed_weights(policy, gate)
         self.budget = slot_budget(policy)
+        self.report = Report(policy.groups)
         sketch_share = policy.sketch.budget_share
         self.counts_noise, self.sketch_noise, self.gradient_noise = (
-            1 / math.sqrt(share * self.budget)
+            1 / math.sqrt(share * (self.budget - self.report.budget))
             for share in (_COUNTS_SHARE, sketch_share, 1 - sketch_share - _COUNTS_SHARE)
         )
         self._sizes = (2, policy.sketch.size, len(self.passed))
-        self.size = sum(self._sizes)
+        self.size = sum(self._sizes) + self.report.size
 
     @property
     def deviations(self) -> NDArray[np.float64]:
-        return np.repeat([self.counts_noise, self.sketch_noise, self.gradient_noise], self._sizes)
+        noises = [self.counts_noise, self.sketch_noise, self.gradient_noise]
+        return np.concatenate([np.repeat(noises, self._sizes), self.report.deviations])
 
     def split(self, values: NDArray[np.float64]) -> Parts:
-        return Parts(*np.split(values, np.cumsum(self._sizes)[:-1]))
+        return Parts(*np.split(values, np.cumsum(self._sizes))[:-1])
+
+    def presence(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        return values[sum(self._sizes) :]
 
 
 def slot_budget(policy: Policy) -> float:

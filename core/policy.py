@@ -4,11 +4,13 @@ from pathlib import Path
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from forewarn.core.config import load_toml
 from forewarn.core.errors import ForewarnError
 from forewarn.core.model import MODELS, ModelSpec
+from forewarn.core.presence import MOST_GROUPS, Group, Report
+from forewarn.core.privacy import budget_for
 from forewarn.core.sketch import SketchSpec
 
 EPSILON = 4.0
@@ -18,6 +20,8 @@ LEAST_KEY_BITS = 2048
 LEAST_MEMBERS = 3
 MOST_MEMBERS = 256
 """In one sum: a slot has room for this many at the largest weight."""
+
+_MOST_FOR_REPORTS = 0.9
 
 
 class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -29,6 +33,21 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     sketch: SketchSpec = SketchSpec()
     gate_share: Annotated[float, Meta(gt=0, le=1)] = 0.6
     """The share of a large model's weights that one update carries."""
+    presence: Annotated[tuple[Group, ...], Meta(max_length=MOST_GROUPS)] | UnsetType = UNSET
+    """Turns randomised response on. While it is unset, an encoded policy leaves it out."""
+
+    def __post_init__(self) -> None:
+        share = self.slots * Report(self.groups).budget / budget_for(self.epsilon, self.delta)
+        if share > _MOST_FOR_REPORTS:
+            raise ValueError(
+                f"presence reports would take {share:.0%} of the budget of epsilon = "
+                f"{self.epsilon:g}, and may take {_MOST_FOR_REPORTS:.0%}; lower the largest "
+                "epsilon of their groups"
+            )
+
+    @property
+    def groups(self) -> tuple[Group, ...]:
+        return () if self.presence is UNSET else self.presence
 
 
 def choose_policy(file: Path | None, model: str | None, epsilon: float | None) -> Policy:

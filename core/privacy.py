@@ -9,6 +9,7 @@ import math
 import os
 from collections.abc import Callable
 from functools import lru_cache
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ def budget_for(epsilon: float, delta: float) -> float:
     """The most μ² that is still (ε, δ)-DP."""
     if epsilon == math.inf:
         return math.inf
-    mu, _ = _bisect(lambda mu: _delta(mu, epsilon) > delta, upper=40)
+    mu, _ = bisect(lambda mu: _delta(mu, epsilon) > delta, upper=40)
     return mu**2
 
 
@@ -28,8 +29,18 @@ def epsilon_spent(budget: float, delta: float) -> float:
     """The least ε for which this much μ² is (ε, δ)-DP."""
     if budget == 0:
         return 0.0
-    _, epsilon = _bisect(lambda epsilon: _delta(math.sqrt(budget), epsilon) <= delta, upper=700)
+    _, epsilon = bisect(lambda epsilon: _delta(math.sqrt(budget), epsilon) <= delta, upper=700)
     return epsilon
+
+
+def budget_of_pure(epsilon: float) -> float:
+    """The μ² that covers a step which is ε-DP with δ = 0.
+
+    Against such a step, an attacker's two error rates lie on or above the straight lines from
+    (p, p) to (0, 1) and (1, 0), with p = 1 / (1 + e^ε). The Gaussian curve through those three
+    points is convex, so it lies below the lines.
+    """
+    return (2 * NormalDist().inv_cdf(1 / (1 + math.exp(epsilon)))) ** 2
 
 
 def secure_uniform(count: int) -> NDArray[np.float64]:
@@ -50,7 +61,8 @@ def _delta(mu: float, epsilon: float) -> float:
     return tail(epsilon / mu - mu / 2) - math.exp(epsilon) * tail(epsilon / mu + mu / 2)
 
 
-def _bisect(reached: Callable[[float], bool], upper: float) -> tuple[float, float]:
+def bisect(reached: Callable[[float], bool], upper: float) -> tuple[float, float]:
+    """The points just before and just after `reached` turns true, between 0 and `upper`."""
     lower = 0.0
     for _ in range(60):
         middle = (lower + upper) / 2

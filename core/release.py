@@ -52,20 +52,21 @@ def release(
 
     counts = np.array([found.unclipped, found.clipped]) + layout.counts_noise * normal(2)
     sketcher = Sketcher(policy.sketch, version.salt, version.sketch)
-    sketch = _clipped_sketches(sketcher, policy.sketch.size, host_days())
-    return np.concatenate([counts, sketch + layout.sketch_noise * normal(len(sketch)), gradient])
+    sketch = np.zeros(policy.sketch.size)
+    for day in host_days():
+        cells, values = clipped_sketch(sketcher, day)
+        sketch[cells] += values
+    sketch += layout.sketch_noise * normal(len(sketch))
+    report = layout.report.respond(version.salt, (d.signatures[:MAX_ALERTS] for d in host_days()))
+    return np.concatenate([counts, sketch, gradient, report])
 
 
-def _clipped_sketches(
-    sketcher: Sketcher, size: int, host_days: Iterable[HostDay]
-) -> NDArray[np.float64]:
-    total = np.zeros(size)
-    for day in host_days:
-        indices, values = sketcher.host_day(day.signatures[:MAX_ALERTS])
-        # Entries that collide are added before the norm is taken.
-        cells, cell_of = np.unique(indices, return_inverse=True)
-        merged = np.bincount(cell_of, values, len(cells))
-        norm = float(np.linalg.norm(merged))
-        if math.isfinite(norm):
-            total[cells] += merged / max(norm, 1.0)
-    return total
+def clipped_sketch(
+    sketcher: Sketcher, day: HostDay
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    indices, values = sketcher.host_day(day.signatures[:MAX_ALERTS])
+    # Entries that collide are added before the norm is taken.
+    cells, cell_of = np.unique(indices, return_inverse=True)
+    merged = np.bincount(cell_of, values, len(cells))
+    norm = float(np.linalg.norm(merged))
+    return cells, merged / max(norm, 1.0) if math.isfinite(norm) else np.zeros(len(cells))

@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from forewarn.core.errors import PeerError
 from forewarn.core.policy import Policy
+from forewarn.core.presence import Presence, Report, Tally
 from forewarn.core.shared_model import SharedModel
 from forewarn.core.sketch import Sketch, SketchSpec, check_sketch
 
@@ -16,7 +17,7 @@ LEAST_CLIP, MOST_CLIP = 0.01, 100.0
 Count = Annotated[int, Meta(ge=0, lt=2**53)]
 
 
-class Version(msgspec.Struct, frozen=True, tag=True):
+class Version(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
     number: Count
     parent: bytes
     """Digest of the version before, which chains the lineage."""
@@ -24,6 +25,7 @@ class Version(msgspec.Struct, frozen=True, tag=True):
     """Little-endian float32."""
     clip: Annotated[float, Meta(ge=LEAST_CLIP, le=MOST_CLIP)]
     sketch: Sketch
+    presence: Tally | None = None
 
 
 class SharedVersion(NamedTuple):
@@ -32,6 +34,7 @@ class SharedVersion(NamedTuple):
     salt: bytes
     sketch_spec: SketchSpec
     sketch: Sketch
+    presence: Presence | None = None
 
 
 def load_version(policy: Policy, salt: bytes, version: Version) -> SharedVersion:
@@ -40,4 +43,5 @@ def load_version(policy: Policy, salt: bytes, version: Version) -> SharedVersion
         raise PeerError("hostile_weights", f"{len(version.weights)} bytes do not fit the model")
     check_sketch(policy.sketch, version.sketch)
     model = SharedModel(policy.model, np.frombuffer(version.weights, "<f4"), salt)
-    return SharedVersion(version.number, model, salt, policy.sketch, version.sketch)
+    presence = Presence(Report(policy.groups), version.presence) if version.presence else None
+    return SharedVersion(version.number, model, salt, policy.sketch, version.sketch, presence)

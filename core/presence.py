@@ -1,0 +1,119 @@
+"""The signature-presence report: grouped randomised response, off unless a policy lists groups.
+
+A signature is hashed to one bit of its group. In each update every host-day nominates one of its
+signatures, whose bit is set, and then each bit flips with probability 1 / (1 + e^ε), by its group's
+ε. One host-day changes one bit at most, so a report is ε-DP for the largest ε of any group.
+"""
+
+import math
+import secrets
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+from numpy.typing import NDArray
+
+from forewarn.core.errors import PeerError
+from forewarn.core.hashing import is_site_local, signature_hashes
+from forewarn.core.privacy import budget_of_pure, secure_uniform
+from forewarn.core.sketch import LARGEST_COUNT, SketchSpec
+
+MOST_GROUPS = 8
+UNREPORTED = -1
+
+_LEAST_TALLY = 1e-12
+
+Word = Annotated[str, Meta(min_length=1, max_length=64)]
+
+
+class Group(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Which group a signature is in follows from its id alone, and is the same at every site."""
+
+    name: Word
+    epsilon: Annotated[float, Meta(ge=0.01, le=2)]
+    """Of one report."""
+    prefixes: Annotated[tuple[Word, ...], Meta(max_length=32)] = ()
+    """The first group that matches takes a signature. One with no prefixes matches all."""
+    bits: Annotated[int, Meta(ge=16, le=4096)] = 1024
+
+    @property
+    def flip_chance(self) -> float:
+        return 1 / (1 + math.exp(self.epsilon))
+
+
+class Tally(msgspec.Struct, frozen=True):
+    """Opened reports, as a version publishes them. Old ones fade as the sketch does."""
+
+    totals: bytes
+    """Little-endian float32: the weighted sum of the reports."""
+    weights: Annotated[float, Meta(ge=_LEAST_TALLY, le=LARGEST_COUNT)]
+    squared_weights: Annotated[float, Meta(ge=_LEAST_TALLY, le=LARGEST_COUNT)]
+    day: Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+class Report:
+    """The bits of all groups, one group after the other."""
+
+    def __init__(self, groups: Sequence[Group]) -> None:
+        sizes = [group.bits for group in groups]
+        self.groups = groups
+        self.starts = list(accumulate(sizes, initial=0))
+        self.size = sum(sizes)
+        self.budget = budget_of_pure(max((group.epsilon for group in groups), default=0))
+        self._flips = np.repeat([group.flip_chance for group in groups], sizes)
+        self.deviations = np.sqrt(self._flips * (1 - self._flips)) / (1 - 2 * self._flips)
+
+    def bit_of(self, salt: bytes, signature: str) -> int:
+        if not is_site_local(signature):
+            for group, start in zip(self.groups, self.starts, strict=False):
+                if signature.startswith(group.prefixes or ""):
+                    return start + signature_hashes(salt + b"presence", signature)[0] % group.bits
+        return UNREPORTED
+
+    def respond(self, salt: bytes, host_days: Iterable[Sequence[str]]) -> NDArray[np.float64]:
+        """The flipped bits, shifted and scaled so that each one's mean is the true bit."""
+        bits = np.zeros(self.size, bool)
+        for signatures in host_days if self.size else ():
+            if own := {self.bit_of(salt, one) for one in set(signatures)} - {UNREPORTED}:
+                bits[secrets.choice(list(own))] = True
+        sent = bits ^ (secure_uniform(self.size) <= self._flips)
+        return np.asarray((sent - self._flips) / (1 - 2 * self._flips))
+
+
+def add_reports(
+    fading: SketchSpec,
+    tally: Tally | None,
+    total: NDArray[np.float64],
+    weights: Sequence[float],
+    day: int,
+) -> Tally | None:
+    """`total` is the sum of reports times `weights`, and empty if the policy asks for none."""
+    if not len(total):
+        return None
+    mass, squares = sum(weights), sum(weight**2 for weight in weights)
+    if tally is not None:
+        kept = 0.5 ** (max(day - tally.day, 0) / fading.half_life_days)
+        total = total + kept * np.frombuffer(tally.totals, "<f4")
+        mass, squares = mass + kept * tally.weights, squares + kept**2 * tally.squared_weights
+    bounded = total.clip(-LARGEST_COUNT, LARGEST_COUNT)
+    return Tally(bounded.astype("<f4").tobytes(), mass, squares, day)
+
+
+class Presence:
+    """For each bit, an unbiased estimate of the share of reports in which it was set."""
+
+    def __init__(self, report: Report, tally: Tally) -> None:
+        """Refuses a tally whose shape or values are out of range."""
+        if not report.size or len(tally.totals) != 4 * report.size:
+            raise PeerError("hostile_tally", f"{len(tally.totals)} bytes do not fit the report")
+        totals = np.frombuffer(tally.totals, "<f4")
+        if not (np.abs(totals) <= np.float32(LARGEST_COUNT)).all():
+            raise PeerError("hostile_tally", "a total of the presence reports is out of range")
+        self.report = report
+        self.reports = tally.weights**2 / tally.squared_weights
+        """As many of equal weight would give the same errors."""
+        self.shares = totals.astype(np.float64) / tally.weights
+        self.errors = report.deviations / math.sqrt(self.reports)
