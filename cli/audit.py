@@ -1,0 +1,73 @@
+"""`forewarn lab audit`, and the table of membership inference."""
+
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from forewarn.cli.output import AsJson, print_json, print_table
+from forewarn.core.errors import ForewarnError
+
+if TYPE_CHECKING:
+    from forewarn.lab.attack.membership import MembershipRow
+
+
+def audit(
+    model: Annotated[str | None, typer.Option(help="default, paper or large.")] = None,
+    epsilon: Annotated[float | None, typer.Option(help="The claim to test; 4 by default.")] = None,
+    days: Annotated[
+        int, typer.Option(min=1, max=10_000, help="Days to simulate; more give a tighter bound.")
+    ] = 200,
+    steps: Annotated[int, typer.Option(min=1, max=8, help="Local steps in each update.")] = 1,
+    confidence: Annotated[
+        float, typer.Option(min=0.5, max=0.999999, help="That a bound is not too high.")
+    ] = 0.95,
+    as_json: AsJson = False,
+) -> None:
+    """Measure a lower bound on epsilon with canaries. Exits with 1 if it is above the claim."""
+    from forewarn.core.policy import choose_policy
+
+    policy = choose_policy(None, model, epsilon)
+
+    from forewarn.lab.inference.audit import audit
+
+    def show_progress(day: int) -> None:
+        if day % max(days // 10, 1) == 0:
+            print(f"day {day + 1} of {days}", file=sys.stderr)
+
+    found = audit(policy, days, confidence, steps, show_progress)
+    if as_json:
+        print_json(found)
+    else:
+        rows = [
+            ("Claimed", f"ε = {found.epsilon:g} at δ = {found.delta:g}"),
+            ("Canaries guessed right", f"{found.accuracy:.1%} of {found.trials:,}"),
+            ("Bound for Gaussian noise", f"ε >= {found.lower_bound:.2f}"),
+            ("Bound for any mechanism", f"ε >= {found.lower_bound_any_mechanism:.2f}"),
+        ]
+        print_table(f"Privacy audit, at {100 * confidence:g}% confidence", ["", ""], rows)
+    if not found.passed:
+        raise ForewarnError(
+            "the audit found more leakage than is claimed; repeat it with more --days and a "
+            "higher --confidence, and stop contributing if it does so again"
+        )
+
+
+def print_membership(rows: Iterable["MembershipRow"]) -> None:
+    print_table(
+        "Membership inference on host-days, ± one standard error; chance is 0.5 and 0.01",
+        ["Attack", "Model", "Members", "DP", "Accuracy", "Found at 1% false", "Accuracy, no twin"],
+        (
+            (
+                row.attack,
+                row.model,
+                row.members,
+                "yes" if row.private else "no",
+                f"{row.accuracy:.3f} ± {row.accuracy_error:.3f}",
+                f"{row.true_positives_at_1_percent:.3f} ± {row.true_positives_error:.3f}",
+                "" if row.accuracy_without_twin is None else f"{row.accuracy_without_twin:.3f}",
+            )
+            for row in rows
+        ),
+    )

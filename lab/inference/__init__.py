@@ -1,0 +1,1 @@
+"""What an adversary can find out about one host-day."""
