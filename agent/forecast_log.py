@@ -69,8 +69,7 @@ class ForecastLog:
         while True:
             while self._waiting:
                 async with self._live.lock:
-                    await Pacer().give_way()
-                    rest = self._look_at_next_host() if self._waiting else 0.0
+                    rest = await self._look_at_next_host() if self._waiting else 0.0
                 await asyncio.sleep(rest)
             self._wake.clear()
             await self._wake.wait()
@@ -94,45 +93,49 @@ class ForecastLog:
     def _file(self) -> Path:
         return self._settings.path or self._state / "forecasts.json"
 
-    def _look_at_next_host(self) -> float:
+    async def _look_at_next_host(self) -> float:
         """Returns how long to rest. An old log yields only what held at its end."""
         if time.monotonic() < self._replaying_until:
             return RETRY_SECONDS
-        started = time.thread_time()
         host, alert = self._waiting.popitem(last=False)
         if alert.time < self._log_time - FRESH_SECONDS:
             return 0.0
+        pacer = Pacer()
         try:
-            self._announce(self._live.forecaster.predict(host, 3), alert)
+            await pacer.give_way()
+            for detail in self._likely(self._live.forecaster.predict(host, 3)):
+                await pacer.give_way()
+                self._announce(ForecastEvent.after(alert, host, detail))
         except STORAGE_ERRORS as error:
             self._live.note_storage_error(error)
             self._waiting[host] = alert
             return RETRY_SECONDS
         except Exception:
             self._live.faults.note_exception("forecast_log")
-        return (time.thread_time() - started) * (1 / CPU_SHARE - 1)
+        return pacer.worked() * (1 / CPU_SHARE - 1)
 
-    def _announce(self, forecast: Forecast, alert: Alert) -> None:
+    def _announce(self, event: ForecastEvent) -> None:
         store, now = self._live.store, time.time()
+        pair = event.target, event.forecast.signature
         quiet_since = now - self._settings.repeat_after_seconds
-        for detail in self._likely(forecast):
-            if store.announced_since(forecast.host, detail.signature, quiet_since):
-                continue
-            line = msgspec.json.encode(ForecastEvent.after(alert, forecast.host, detail)) + b"\n"
+        if store.announced_since(*pair, quiet_since):
+            return
+        line = msgspec.json.encode(event) + b"\n"
+        with store.transaction():
+            store.mark_announced(*pair, now)
+            if now >= self._next_expiry:
+                self._next_expiry = now + _EXPIRE_EVERY_SECONDS
+                store.expire_announced(quiet_since)
+        try:
+            self._append(line)
+        except OSError:
+            # Unmarked, the line is tried again.
             with store.transaction():
-                store.mark_announced(forecast.host, detail.signature, now)
-            try:
-                self._append(line)
-            except OSError:
-                with store.transaction():
-                    store.mark_announced(forecast.host, detail.signature, 0.0)
-                raise
-            self.written += 1
-            for send in list(self.subscribers):
-                send(line)
-        if now >= self._next_expiry:
-            self._next_expiry = now + _EXPIRE_EVERY_SECONDS
-            store.expire_announced(quiet_since)
+                store.mark_announced(*pair, 0.0)
+            raise
+        self.written += 1
+        for send in list(self.subscribers):
+            send(line)
 
     def _likely(self, forecast: Forecast) -> Iterator[ForecastDetail]:
         lists = {"next_new": forecast.next_new, "next_different": forecast.next_different}

@@ -72,6 +72,8 @@ class LivePredictor:
             self._cut_short = True
             await self._observe(entry, pacer)
             self._cut_short = False
+            if pacer.due():
+                await pacer.give_way()
             self._thinning.finished(batch.behind)
         self.backlogs[batch.source] = batch.backlog
         self.on_batch(batch)

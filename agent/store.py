@@ -137,12 +137,11 @@ class Store:
         )
 
     def expire_announced(self, moment: float) -> None:
-        with self.transaction():
-            self.connection.execute(
-                "DELETE FROM announced WHERE at <= max(?, ifnull("
-                "(SELECT at FROM announced ORDER BY at DESC LIMIT 1 OFFSET ?), 0))",
-                (moment, _MAX_ANNOUNCED),
-            )
+        self.connection.execute(
+            "DELETE FROM announced WHERE at <= max(?, ifnull("
+            "(SELECT at FROM announced ORDER BY at DESC LIMIT 1 OFFSET ?), 0))",
+            (moment, _MAX_ANNOUNCED),
+        )
 
     def ask_to_forget(self, host: str) -> int:
         with transaction(self.connection):

@@ -2,7 +2,9 @@ import json
 import socket
 import time
 
-from forewarn.agent.forecast_log_file import append_lines
+from forewarn.agent.forecast_log import ForecastLog
+from forewarn.agent.forecast_log_file import ForecastLogSettings, append_lines
+from forewarn.agent.sources.batch import Batch
 from support.agents import START, cycle, wait_for
 
 
@@ -55,6 +57,17 @@ def test_an_old_log_yields_only_the_forecasts_that_held_at_its_end(agent):
     agent.start()
     wait_for(lambda: ("10.0.3.99", "1:2000001") in announced(log))
     assert {host for host, _ in announced(log)} == {"10.0.3.99"}
+
+
+async def test_lines_past_the_retention_are_blanked_by_the_logs_own_clock(tmp_path):
+    path = tmp_path / "forecasts.json"
+    old, recent = (f'{{"timestamp":"2023-{month}-14T00:00:00"}}\n' for month in ("01", "11"))
+    path.write_text(old + recent)
+    log = ForecastLog(ForecastLogSettings(), tmp_path, live=None)
+    log.notice(Batch("eve.json", cycle(1), {}, None, False))
+    await log.expire(retention_seconds=90 * 86_400)
+    assert events(path) == [{}, json.loads(recent)]
+    assert path.stat().st_size == len(old + recent)
 
 
 def test_the_file_and_its_one_predecessor_stay_within_the_limit_and_keep_their_mode(tmp_path):

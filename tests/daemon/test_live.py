@@ -30,6 +30,13 @@ def batch(alerts, position=None, behind=False, backlog=0):
     return Batch("eve.json", alerts, {}, position, behind, backlog)
 
 
+async def cut_short(live, alerts):
+    taking = asyncio.create_task(live.take(batch(alerts)))
+    while not live.alerts:
+        await asyncio.sleep(0)
+    taking.cancel()
+
+
 async def test_alerts_position_and_the_federations_record_are_stored_together_or_not_at_all(start):
     def record(alerts):
         live.store.connection.execute("INSERT INTO recorded VALUES (?)", (len(alerts),))
@@ -54,10 +61,7 @@ async def test_the_privacy_ledgers_commits_stay_fully_synchronous(start):
 
 async def test_a_snapshot_in_the_middle_of_a_batch_neither_repeats_nor_loses_an_alert(start):
     live = await start()
-    taking = asyncio.create_task(live.take(batch(cycle(500))))
-    while not live.alerts:
-        await asyncio.sleep(0)
-    taking.cancel()
+    await cut_short(live, cycle(500))
     await live.save()
     assert 0 < live.alerts < 500
     assert (await start()).forecaster.predict("10.0.0.5").history == 500
@@ -65,10 +69,7 @@ async def test_a_snapshot_in_the_middle_of_a_batch_neither_repeats_nor_loses_an_
 
 async def test_a_batch_that_was_cut_short_is_finished_before_the_next(start):
     live = await start()
-    taking = asyncio.create_task(live.take(batch(cycle(500))))
-    while not live.alerts:
-        await asyncio.sleep(0)
-    taking.cancel()
+    await cut_short(live, cycle(500))
     await live.take(batch(cycle(3)))
     assert live.alerts == live.forecaster.predict("10.0.0.5").history == 503
     assert (await start()).alerts == 503
