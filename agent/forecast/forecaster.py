@@ -30,6 +30,9 @@ from forewarn.agent.novelty.ranker import NewSignatures
 from forewarn.agent.rules import Rule
 from forewarn.core.version import SharedVersion
 
+# Or a flood of signatures on one host would make each of its alerts dearer than the last.
+_LEARNED_HAD = 128
+
 
 class _Outlook(NamedTuple):
     host: str
@@ -66,13 +69,13 @@ class Forecaster:
         tried = learn and (self._shared is None or self._trust.tries_next(site.traffic.gap))
         outlook = self._outlook(host, ask_shared=tried) if learn else None
         self._latest = None
-        previous, earlier_senders = host.last_signature(), host.senders
+        previous, last_sender = host.last_signature(), host.last_sender()
         signature = site.record(host, alert)
         time, step = site.traffic.clock.now, site.traffic.step
 
         if signature != previous and not host.has_had(signature):
-            had, last_sender = site.signatures.names(host.had_ids()), earlier_senders.split("\n")[0]
-            self._new.learn(had, alert.signature, alert.src, last_sender or None)
+            had = site.signatures.names(host.had_ids(_LEARNED_HAD))
+            self._new.learn(had, alert.signature, alert.src, last_sender)
             site.hosts.note_new(host, signature)
         site.prune()
 

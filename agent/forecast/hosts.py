@@ -15,7 +15,7 @@ from forewarn.core.features import HISTORY
 SHORT_HISTORY = 24
 LONG_HISTORIES = 1024
 """So many of the latest hosts keep HISTORY alerts, and the others SHORT_HISTORY."""
-MOST_HAD = 4096
+MOST_HAD = 2048
 MEAN_HAD = 64
 NAMED_SENDERS = 4
 
@@ -52,8 +52,9 @@ class Host(msgspec.Struct, array_like=True, gc=False):
     def last_sender(self) -> str | None:
         return self.senders.partition("\n")[0] or None
 
-    def had_ids(self) -> list[int]:
-        return [id_ for (id_,) in _ID.iter_unpack(self.had)]
+    def had_ids(self, latest: int = MOST_HAD) -> list[int]:
+        ids: list[int] = np.frombuffer(self.had, _ID.format)[-latest:].tolist()
+        return ids
 
     def has_had(self, signature: int) -> bool:
         found = self.had.find(_ID.pack(signature))

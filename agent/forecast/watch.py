@@ -21,9 +21,11 @@ _ROW = struct.Struct("<10d")
 _MERIT, _LAST, _ALERTS, _LAST_SEVERE, _FAST, _SLOW, _VISITS, _QUIET, _BUSY, _SIGNATURE = range(10)
 _FAST_LIFE, _SLOW_LIFE, _VISITS_LIFE = 0.3, 4.0, 100.0
 _NEVER = 1e4
-_PRIOR = np.array([-2.0, -0.4, -0.1, 0.0, 0.1, 0.1, 0.5, 0.5, 0.3, 0.1, 0.5, 0.0, 0.5, 0.0, 0.5])
-_PRIOR_STRENGTH = 3.0
-_MEMORY = 0.998
+# The weights that a site starts from, in the order of `Watch._features`.
+_PRIOR = np.array([-2.3, -0.1, -0.15, 0.0, 0.1, 0.1, 0.4, 0.5, 0.3, 0.4, 0.3, 0.0, 0.2, 0.0, 0.5])
+# The first weight is the site's general level of danger, which may move fastest.
+_DAMPING = np.diag([1.0] + [10.0] * (len(_PRIOR) - 1))
+_MEMORY = 0.98
 
 
 def is_severe(severity: int | None, threshold: int) -> bool:
@@ -167,8 +169,7 @@ class Watch:
         spread = (chances * (1 - chances) + 0.01) / TRIALS_PER_HORIZON
         self._curvature *= _MEMORY
         self._curvature += features.T * spread @ features
-        damped = self._curvature + _PRIOR_STRENGTH * np.eye(len(_PRIOR))
-        self._weights += np.linalg.solve(damped, errors @ features)
+        self._weights += np.linalg.solve(self._curvature + _DAMPING, errors @ features)
 
         signatures = np.array(trial.signatures, np.intp)[kept]
         without = self._chances(features * (np.arange(len(_PRIOR)) < len(_PRIOR) - 1))
