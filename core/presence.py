@@ -36,7 +36,7 @@ class Group(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     epsilon: Annotated[float, Meta(ge=0.01, le=2)]
     """Of one report."""
     prefixes: Annotated[tuple[Word, ...], Meta(max_length=32)] = ()
-    """The first group that matches takes a signature. One with no prefixes matches all."""
+    """The longest prefix that matches takes a signature. A group with none takes the rest."""
     bits: Annotated[int, Meta(ge=16, le=4096)] = 1024
 
     @property
@@ -63,14 +63,19 @@ class Report:
         self.starts = list(accumulate(sizes, initial=0))
         self.size = sum(sizes)
         self.budget = budget_of_pure(max((group.epsilon for group in groups), default=0))
+        self._prefixes = sorted(
+            (-len(prefix), group.epsilon, prefix, start, group.bits)
+            for group, start in zip(groups, self.starts, strict=False)
+            for prefix in group.prefixes or ("",)
+        )
         self._flips = np.repeat([group.flip_chance for group in groups], sizes)
         self.deviations = np.sqrt(self._flips * (1 - self._flips)) / (1 - 2 * self._flips)
 
     def bit_of(self, salt: bytes, signature: str) -> int:
         if not is_site_local(signature):
-            for group, start in zip(self.groups, self.starts, strict=False):
-                if signature.startswith(group.prefixes or ""):
-                    return start + signature_hashes(salt + b"presence", signature)[0] % group.bits
+            for _, _, prefix, start, bits in self._prefixes:
+                if signature.startswith(prefix):
+                    return start + signature_hashes(salt + b"presence", signature)[0] % bits
         return UNREPORTED
 
     def respond(self, salt: bytes, host_days: Iterable[Sequence[str]]) -> NDArray[np.float64]:
