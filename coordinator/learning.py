@@ -11,6 +11,7 @@ from forewarn.core.gate import BLOCK, block_count
 from forewarn.core.layout import Layout
 from forewarn.core.model import MAX_WEIGHT, ModelSpec, initial_weights
 from forewarn.core.policy import Policy
+from forewarn.core.presence import add_reports
 from forewarn.core.sketch import accumulate, empty_sketch
 from forewarn.core.version import LEAST_CLIP, MOST_CLIP, Version
 
@@ -90,6 +91,7 @@ def advance(
         weights=moved.astype("<f4").tobytes(),
         clip=_next_clip(version.clip, counts, layout.counts_noise / math.sqrt(mass)),
         sketch=accumulate(policy.sketch, version.sketch, parts.sketch, day=day),
+        presence=add_reports(policy.sketch, version.presence, layout.presence(total), weights, day),
     )
     return following, Progress(progress.steps + 1, momentum.tobytes(), importance.tobytes(), counts)
 
