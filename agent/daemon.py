@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
-from signal import SIGHUP
 
 import structlog
 
@@ -31,7 +30,7 @@ from forewarn.core.clock import DAY, WALL_CLOCK, Clock
 from forewarn.core.database import STORAGE_ERRORS
 from forewarn.core.errors import ForewarnError
 from forewarn.core.files import sole_owner
-from forewarn.core.lifetime import run_together
+from forewarn.core.lifetime import on_hangup, run_together
 from forewarn.core.metrics import Samples, serve_metrics
 from forewarn.core.systemd import keep_alive
 
@@ -52,7 +51,7 @@ async def run_agent(
         check_free(config.socket)
         agent = Agent(config, store, clock)
         if load is not None:
-            asyncio.get_running_loop().add_signal_handler(SIGHUP, agent.settings.reload, load)
+            on_hangup(lambda: agent.settings.reload(load))
         try:
             await agent.run()
         except sqlite3.DatabaseError as error:
