@@ -19,12 +19,15 @@ def read(
     date_order: DateOrder = None,
 ) -> None:
     """Print each alert of some logs as a JSON line. The format is found by itself."""
+    import gc
     import os
 
     from forewarn.agent.readers.export import json_lines
     from forewarn.agent.readers.files import read_batches
     from forewarn.agent.readers.skips import Skips
 
+    # Collecting the libraries' objects at exit would be a tenth of a short run.
+    gc.freeze()
     skips = Skips()
     try:
         for alerts in read_batches(files, read_settings(home_nets, timezone, date_order), skips):
