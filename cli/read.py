@@ -26,7 +26,7 @@ def read(
     from forewarn.agent.readers.files import read_batches
     from forewarn.agent.readers.skips import Skips
 
-    # Collecting the libraries' objects at exit would be a tenth of a short run.
+    # Collecting the libraries' objects at exit shows in a short run.
     gc.freeze()
     skips = Skips()
     try:
