@@ -9,13 +9,18 @@ import typer
 from forewarn.cli import (
     agent,
     ask,
+    audit,
     backtest,
+    backup,
+    bench,
     broker,
     coordinator,
     coordinator_audit,
     coordinator_members,
+    coordinator_presence,
     demo,
     doctor,
+    faults,
     keyholder,
     membership,
     read,
@@ -46,7 +51,9 @@ _add(
 )
 _add(coordinator.app, coordinator_members.invite, coordinator_members.members)
 _add(coordinator.app, coordinator_members.revoke, coordinator_audit.audit)
-_add(lab, replay.replay)
+_add(coordinator.app, coordinator_presence.presence)
+_add(app, backup.backup, backup.restore)
+_add(lab, replay.replay, audit.audit, faults.faults, bench.bench)
 app.add_typer(agent.app, name="agent")
 app.add_typer(coordinator.app, name="coordinator")
 app.add_typer(keyholder.app, name="keyholder")

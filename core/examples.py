@@ -11,6 +11,8 @@ from forewarn.core.model import Array, Inputs
 from forewarn.core.shared_model import SharedModel
 
 MAX_ALERTS = HISTORY
+MAX_HOSTS = 10_000
+"""Host-days in one update. Past it, an agent keeps those of the lowest keyed hashes."""
 MAX_POSITIONS = 48
 _PADDED_POSITIONS = (4, 16, MAX_POSITIONS)
 # Added to the number of positions, so that a host-day with one alert to predict counts for little.

@@ -42,25 +42,54 @@ class PrivateKey:
         return [self.phe.raw_decrypt(int(ciphertext)) for ciphertext in ciphertexts]
 
 
-def encrypt(key: PublicKey, plaintexts: Sequence[int]) -> list[Integer]:
+class Comb(NamedTuple):
+    """Lim and Lee's layout of an exponent: `columns` rounds, each a look-up in every table."""
+
+    width: int
+    tables: int
+    columns: int
+
+    @classmethod
+    def best(cls, bits: int, count: int) -> "Comb":
+        combs = (
+            cls(width, tables, math.ceil(bits / width / tables))
+            for width in range(4, 13)
+            for tables in range(1, 33)
+        )
+        # A squaring, like making a table's entry, costs about two look-ups.
+        return min(combs, key=lambda c: count * c.columns * (c.tables + 2) + 2 * c.tables * 2**c.width)
+
+
+def randomisers(key: PublicKey, count: int) -> list[Integer]:
+    """Fresh powers of hⁿ: nearly all the work of encrypting, and it needs no plaintext."""
     n = mpz(key.n)
     n_squared = n * n
-    exponent_bits = math.ceil(key.n.bit_length() / 2)
-    # An entry costs about two look-ups to make, so the best window grows with the work.
-    window = min(range(1, 11), key=lambda bits: (2 * 2**bits + len(plaintexts)) / bits)
-    table = _powers(key, window, math.ceil(exponent_bits / window))
-    digit_mask = 2**window - 1
-    ciphertexts = []
-    for plaintext in plaintexts:
-        exponent = secrets.randbits(window * len(table))
-        product, shifted = mpz(1), mpz(plaintext)
-        for row in table:
-            base, shift = row[exponent & digit_mask]
-            exponent >>= window
-            product = product * base % n_squared
-            shifted += shift
-        ciphertexts.append((product + product * shifted % n * n) % n_squared)
-    return ciphertexts
+    comb = Comb.best(math.ceil(key.n.bit_length() / 2), count)
+    tables, digit_mask = _tables(key, comb), 2**comb.width - 1
+    made = []
+    for _ in range(count):
+        product, shifted = mpz(1), mpz(0)
+        for _ in range(comb.columns):
+            product, shifted = product * product % n_squared, 2 * shifted
+            digits = secrets.randbits(comb.width * comb.tables)
+            for table in tables:
+                base, shift = table[digits & digit_mask]
+                digits >>= comb.width
+                product = product * base % n_squared
+                shifted += shift
+        made.append(_times_g_to(shifted, product, n))
+    return made
+
+
+def encrypt(
+    key: PublicKey, plaintexts: Sequence[int], ready: list[Integer] | None = None
+) -> list[Integer]:
+    """Takes its randomisers out of `ready`, so that none is used twice, and makes what it lacks."""
+    ready = [] if ready is None else ready
+    if (lacking := len(plaintexts) - len(ready)) > 0:
+        ready += randomisers(key, lacking)
+    n = mpz(key.n)
+    return [_times_g_to(plaintext, ready.pop(), n) for plaintext in plaintexts]
 
 
 def weighted_sum(
@@ -97,25 +126,31 @@ def _blum_prime(bits: int) -> int:
             return prime
 
 
-@lru_cache(maxsize=1)
-def _powers(key: PublicKey, window: int, rows: int) -> list[list[tuple[Integer, Integer]]]:
-    """Row r, entry d is hⁿ to the power d·2^(window·r), as (b, t) for b·(1 + n)^t with b < n.
+def _times_g_to(exponent: Integer, number: Integer, n: Integer) -> Integer:
+    high, low = divmod(number, n)
+    return (high + low * exponent) % n * n + low
 
-    So a look-up multiplies by a number of half the length, and t joins the plaintext.
+
+@lru_cache(maxsize=1)
+def _tables(key: PublicKey, comb: Comb) -> list[list[tuple[Integer, Integer]]]:
+    """Bit i of an index into table j stands for hⁿ to the power 2^(columns·(j·width + i)).
+
+    An entry is (b, t) for b·(1 + n)^t with b < n. So a look-up multiplies by a number of half the
+    length, and t joins the plaintext.
     """
     n = mpz(key.n)
-    high, base = divmod(gmpy2.powmod(key.h, n, n * n), n)
-    inverse = gmpy2.invert(base, n)
-    shift = high * inverse % n
-    table = []
-    for _ in range(rows):
-        row = []
-        power, power_inverse, power_shift = mpz(1), mpz(1), mpz(0)
-        for _ in range(2**window):
-            row.append((power, power_shift))
-            high, power = divmod(power * base, n)
-            power_inverse = power_inverse * inverse % n
-            power_shift = (power_shift + shift + high * power_inverse) % n
-        table.append(row)
-        base, inverse, shift = power, power_inverse, power_shift
-    return table
+    power = gmpy2.powmod(key.h, n, n * n)
+    tables = []
+    for _ in range(comb.tables):
+        entries = [(mpz(1), mpz(0), mpz(1))]
+        for _ in range(comb.width):
+            high, base = divmod(power, n)
+            inverse = gmpy2.invert(base, n)
+            shift = high * inverse % n
+            for old_base, old_shift, old_inverse in entries[:]:
+                carry, new_base = divmod(old_base * base, n)
+                new_inverse = old_inverse * inverse % n
+                entries.append((new_base, (old_shift + shift + carry * new_inverse) % n, new_inverse))
+            power = gmpy2.powmod(power, 2**comb.columns, n * n)
+        tables.append([entry[:2] for entry in entries])
+    return tables

@@ -12,10 +12,7 @@ from operator import itemgetter
 from forewarn.agent.alert import Alert
 from forewarn.core.clock import DAY
 from forewarn.core.database import Facts, transaction
-from forewarn.core.examples import MAX_ALERTS, HostDay
-
-MAX_HOSTS = 10_000
-"""Host-days in one pool. Past it, those of the lowest keyed hashes stay."""
+from forewarn.core.examples import MAX_ALERTS, MAX_HOSTS, HostDay
 
 # A pool is what one day's slots train on: that day's host-days, and any history offered with them.
 SCHEMA = """
