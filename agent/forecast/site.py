@@ -67,16 +67,10 @@ class Site:
     def prune(self) -> None:
         """Drops the hosts that there is no room for, and some that have been idle for too long."""
         self._make_room()
-        clock = self.traffic.clock
-        if clock.steady < _STEADY_ALERTS:
-            return
-        for _ in range(_EXPIRY_ROUNDS):
-            stalest = self.hosts.roster.stalest_of_each_kind()
-            expired = [host for host in stalest if abs(clock.now - host.seen) > self._retention]
-            if not expired:
-                return
-            self._drop(expired[0])
-            self.watch.forget(expired[0].name)
+        if self.traffic.clock.steady >= _STEADY_ALERTS:
+            for _ in range(_EXPIRY_ROUNDS):
+                if not any(map(self._expire, self.hosts.roster.stalest_of_each_kind())):
+                    break
 
     def restore_host(self, host: Host, watched: bytes | None) -> None:
         """Without its row of the watchlist, that is rebuilt from the host's last alerts."""
@@ -95,6 +89,16 @@ class Site:
         self.hosts.forget_sender(address)
         self.senders.forget(address_key(address))
         self.watch.forget(address)
+
+    def _expire(self, host: Host) -> bool:
+        now = self.traffic.clock.now
+        if host.seen > now + self._retention:
+            # Seen by a clock that was far ahead, it would shield all the hosts behind it.
+            host.seen = now
+        if expired := now - host.seen > self._retention:
+            self._drop(host)
+            self.watch.forget(host.name)
+        return expired
 
     def _make_room(self) -> None:
         while (host := self.hosts.surplus()) is not None:

@@ -121,6 +121,12 @@ def test_idle_hosts_expire():
     assert HOST.encode() not in b"".join(forecaster.snapshot())
 
 
+def test_replaying_an_older_log_expires_no_host():
+    live = [alert(n, 1, host=f"10.0.1.{n}") for n in range(30)]
+    old = [alert(n - 3e7, 1) for n in range(60)]
+    assert taught(live + old, learn=False).hosts == 31
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("time", [0.0, START + 1e9, -1e30, 1e300, float("nan")])
 def test_one_absurd_time_wrecks_nothing(time):
