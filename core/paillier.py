@@ -57,7 +57,9 @@ class Comb(NamedTuple):
             for tables in range(1, 33)
         )
         # A squaring, like making a table's entry, costs about two look-ups.
-        return min(combs, key=lambda c: count * c.columns * (c.tables + 2) + 2 * c.tables * 2**c.width)
+        return min(
+            combs, key=lambda c: count * c.columns * (c.tables + 2) + 2 * c.tables * 2**c.width
+        )
 
 
 def randomisers(key: PublicKey, count: int) -> list[Integer]:
@@ -150,7 +152,9 @@ def _tables(key: PublicKey, comb: Comb) -> list[list[tuple[Integer, Integer]]]:
             for old_base, old_shift, old_inverse in entries[:]:
                 carry, new_base = divmod(old_base * base, n)
                 new_inverse = old_inverse * inverse % n
-                entries.append((new_base, (old_shift + shift + carry * new_inverse) % n, new_inverse))
+                entries.append(
+                    (new_base, (old_shift + shift + carry * new_inverse) % n, new_inverse)
+                )
             power = gmpy2.powmod(power, 2**comb.columns, n * n)
         tables.append([entry[:2] for entry in entries])
     return tables

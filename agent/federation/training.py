@@ -20,12 +20,7 @@ log = structlog.get_logger()
 
 
 def make_update(job: Job, host_days: Callable[[], Iterable[HostDay]]) -> Update:
-    charter, task = job.charter, job.task
-    layout = Layout(charter.policy, task.gate)
-    version = load_version(charter.policy, charter.salt, job.version)
-    assignment = Assignment(
-        charter.policy, layout, version, job.version.clip, task.steps, task.local_rate
-    )
+    assignment = assignment_of(job)
     release_on = partial(release, assignment, host_days)
     try:
         values = release_on(best_device())
@@ -33,11 +28,24 @@ def make_update(job: Job, host_days: Callable[[], Iterable[HostDay]]) -> Update:
         # Nothing of the first try has left, so the second costs no more privacy.
         log.warning("the GPU failed, so training on the CPU", error=str(error).partition("\n")[0])
         values = release_on(torch.device("cpu"))
-    blank = Update(
+    return encrypt_update(
+        blank_update(job), values, assignment.layout, job.key, job.charter.seal_key, job.member
+    )
+
+
+def assignment_of(job: Job) -> Assignment:
+    policy, task = job.charter.policy, job.task
+    version = load_version(policy, job.charter.salt, job.version)
+    layout = Layout(policy, task.gate)
+    return Assignment(policy, layout, version, job.version.clip, task.steps, task.local_rate)
+
+
+def blank_update(job: Job) -> Update:
+    return Update(
         nonce=secrets.token_bytes(16),
-        charter=charter.digest(),
+        charter=job.charter.digest(),
         epoch=job.key.epoch,
-        gate=task.gate,
+        gate=job.task.gate,
         slot=job.slot.number,
         base=job.version.number,
         delay_ms=job.delay_ms,
@@ -45,4 +53,3 @@ def make_update(job: Job, host_days: Callable[[], Iterable[HostDay]]) -> Update:
         coordinator_seed=b"",
         keyholder_seed=b"",
     )
-    return encrypt_update(blank, values, layout, job.key, charter.seal_key, job.member)

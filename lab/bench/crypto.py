@@ -35,12 +35,16 @@ def _rows(key: paillier.PrivateKey, suffix: str, count: int) -> list[Row]:
     def encrypt(ready: list[paillier.Integer] | None = None) -> list[paillier.Integer]:
         """With the two pads, which the peers are spared."""
         pads = [pad(secrets.token_bytes(32), public, packing.plaintexts) for _ in range(2)]
-        return paillier.encrypt(public, [sum(one) % public.n for one in zip(packed(), *pads, strict=True)], ready)
+        return paillier.encrypt(
+            public, [sum(one) % public.n for one in zip(packed(), *pads, strict=True)], ready
+        )
 
     ciphertexts = encrypt()
     ours = best_seconds(encrypt)
     online = best_seconds(partial(encrypt, paillier.randomisers(public, packing.plaintexts)), 1)
-    opening = best_seconds(lambda: key.decrypt(paillier.weighted_sum(public, [ciphertexts] * _UPDATES, weights)), 2)
+    opening = best_seconds(
+        lambda: key.decrypt(paillier.weighted_sum(public, [ciphertexts] * _UPDATES, weights)), 2
+    )
     sample = packed()[:_PHE_SAMPLE]
     phe = best_seconds(lambda: list(map(key.phe.public_key.raw_encrypt, sample)), 1)
     phe *= packing.plaintexts / len(sample)
@@ -48,9 +52,17 @@ def _rows(key: paillier.PrivateKey, suffix: str, count: int) -> list[Row]:
     unit = f"s, {count:,} values"
     return [
         timed(f"encrypt{suffix}", ours, unit, heu, "sf-heu ZPaillier"),
-        timed(f"encrypt_phe{suffix}", ours, unit, phe, f"phe, scaled from {_PHE_SAMPLE} ciphertexts"),
+        timed(
+            f"encrypt_phe{suffix}", ours, unit, phe, f"phe, scaled from {_PHE_SAMPLE} ciphertexts"
+        ),
         timed(f"encrypt_online{suffix}", online, unit, heu, "sf-heu ZPaillier"),
-        timed(f"open{suffix}", opening, f"{unit} of {_UPDATES} updates", heu_opening, "sf-heu ZPaillier"),
+        timed(
+            f"open{suffix}",
+            opening,
+            f"{unit} of {_UPDATES} updates",
+            heu_opening,
+            "sf-heu ZPaillier",
+        ),
     ]
 
 

@@ -30,13 +30,13 @@ def run() -> list[Row]:
         rows += intake("daemon_observe", agent, lambda: agent.client.observe_many(alerts))
     with member_agent() as agent, socket.socket(socket.AF_UNIX) as pusher:
         rows += intake("daemon_follow_member", agent, followed(agent, alerts))
-        rows += latency("predict", agent, arriving, lambda one: append_alerts(agent.log, [one]))
+        rows += latency("predict_p99", agent, arriving, lambda one: append_alerts(agent.log, [one]))
         pusher.connect(str(agent.socket))
 
         def push(alert: Alert) -> None:
             pusher.sendall(msgspec.json.encode(observe_request(alert)) + b"\n")
 
-        rows += latency("predict_while_observing", agent, arriving, push)
+        rows += latency("predict_p99_while_observing", agent, arriving, push)
     return rows
 
 
