@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+import structlog
 from amqtt.adapters import ReaderAdapter
 from amqtt.contexts import Action
 from amqtt.mqtt.connect import ConnectPacket
@@ -16,6 +17,8 @@ from forewarn.core.topics import MAX_PACKET_BYTES, readable, writable
 _PUBLISH = 3
 _RETAIN_FLAG = 0x01
 _MOST_LENGTH_BYTES = 4
+
+log = structlog.get_logger()
 
 
 class CheckedReader(ReaderAdapter):  # type: ignore[misc]
@@ -52,13 +55,18 @@ class CheckedReader(ReaderAdapter):  # type: ignore[misc]
             header += await self._reader.readexactly(1)
         length = sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(header[1:]))
         if length > MAX_PACKET_BYTES or (header[0] >> 4 == _PUBLISH and header[0] & _RETAIN_FLAG):
-            raise ConnectionResetError("an oversized or retained packet")
+            raise self._refusal("an oversized or retained packet")
         # amqtt queues without limit, so one client's flood would hold up everyone's messages.
         if self._name != COORDINATOR and not self._admission.admit(
             self._name, length, time.monotonic()
         ):
-            raise ConnectionResetError("a flood; this client is turned away for a minute")
+            raise self._refusal("flood")
         return header + await self._reader.readexactly(length)
+
+    def _refusal(self, cause: str) -> ConnectionResetError:
+        """Logged here, as amqtt takes it for an ordinary end."""
+        log.warning("connection ended", name=self._name, cause=cause)
+        return ConnectionResetError(cause)
 
 
 class Admitted(BaseAuthPlugin):  # type: ignore[misc]

@@ -9,9 +9,10 @@ import msgspec
 import typer
 
 from forewarn.cli.coordinator import Last, opened
-from forewarn.cli.output import AsJson, print_json, print_table
+from forewarn.cli.output import AsJson, print_json
 from forewarn.cli.services import State, when
 from forewarn.core.errors import ForewarnError
+from forewarn.core.text import printable
 
 
 def audit(
@@ -60,11 +61,10 @@ def audit(
     if as_json:
         print_json(entries)
         return
-    rows = (
-        (one.sequence, when(one.time), one.kind, msgspec.json.encode(one.details).decode())
-        for one in entries
-    )
-    print_table("Audit log", ["Entry", "Time", "Kind", "Details"], rows)
+    # A line each, as a table would fold the digests that one searches for.
+    for one in entries:
+        details = msgspec.json.encode(one.details).decode()
+        print(printable(f"{one.sequence:>6}  {when(one.time)}  {one.kind:<10}  {details}"))
 
 
 def _parse_head(text: str) -> tuple[int, bytes]:

@@ -65,20 +65,29 @@ def privacy(state: StateDir = None, config: ConfigFile = None, as_json: AsJson =
     """What has left this gateway, when, and at what ε."""
     from forewarn.agent.config import resolve_config
     from forewarn.agent.federation import commands
+    from forewarn.core.backup import RESTORED
+    from forewarn.core.examples import MAX_HOSTS
 
     folder = resolve_config(config, state).state
     days, offered = commands.days_spent(folder), commands.offered_days(folder)
     total = sum(day.epsilon for day in days)
+    if (folder / RESTORED).exists():
+        typer.echo(
+            "This ledger came from a backup, and lacks what was sent between the backup and the "
+            "restore. The coordinator's audit log has that.",
+            err=True,
+        )
     if as_json:
         print_json({"days": days, "epsilon_total": total, "history_offered": offered})
         return
     if not days:
-        print("Nothing drawn from this gateway's alerts has left it.")
+        print("This agent's ledger is empty: nothing drawn from its alerts has left it.")
         return
     print(
         "No address, payload, rule text or list of signatures has left this gateway. It has sent\n"
         "noised, encrypted updates, and heartbeats that do not depend on alerts. Each day's ε\n"
         "bounds what all other parties together can learn of one host's alerts of that day.\n"
+        f"On a day with over {MAX_HOSTS:,} hosts, one can displace another, so it counts twice.\n"
     )
     rows = (
         (
@@ -114,9 +123,9 @@ def contribute_history(
     """Offer days from before the join, once."""
     from forewarn.agent.config import resolve_config
     from forewarn.agent.federation import commands
-    from forewarn.agent.federation.host_days import MAX_HOSTS
     from forewarn.agent.readers.files import read_alerts
     from forewarn.core.clock import DAY
+    from forewarn.core.examples import MAX_HOSTS
 
     settings = resolve_config(config, state)
     policy = commands.member_of(settings.state).charter.policy

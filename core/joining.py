@@ -19,8 +19,8 @@ from forewarn.core.identity import Identity
 from forewarn.core.lifetime import run_together
 from forewarn.core.link import Link, explain
 from forewarn.core.messages import Join, Leave, Refusal, Vouch, Welcome
-from forewarn.core.party import COORDINATOR, Letter
-from forewarn.core.tls import Credentials, validity
+from forewarn.core.party import COORDINATOR, Letter, guest_name
+from forewarn.core.tls import Credentials, is_issued_to, validity
 
 _PATIENCE_SECONDS = 30
 _RENEWAL_CHECK_SECONDS = 60
@@ -66,10 +66,14 @@ def join_request(invitation: Invitation, applicant: Enrolment) -> Join:
 def welcomed(enrolment: Enrolment, answer: Welcome | Refusal) -> Enrolment:
     if isinstance(answer, Refusal):
         raise ForewarnError(f"the coordinator refuses: {answer.detail}")
-    try:
-        validity(answer.certificate), validity(answer.guest_certificate)
-    except ValueError:
-        raise ForewarnError("the coordinator sent a malformed certificate") from None
+    identity = enrolment.signer.identity
+    if not (
+        is_issued_to(answer.certificate, identity.fingerprint, identity)
+        and is_issued_to(answer.guest_certificate, guest_name(identity.fingerprint), identity)
+    ):
+        raise ForewarnError(
+            "the coordinator sent a certificate that is not ours; tell its operator"
+        )
     return replace(
         enrolment,
         name=answer.name,

@@ -16,6 +16,7 @@ from forewarn.core.chunks import MAX_MESSAGE_BYTES, Assembler, split
 from forewarn.core.database import STORAGE_ERRORS
 from forewarn.core.errors import PeerError
 from forewarn.core.lifetime import run_first
+from forewarn.core.logs import is_worth_logging
 from forewarn.core.party import Letter, Party
 from forewarn.core.tls import Credentials
 from forewarn.core.topics import sender_of, topic
@@ -47,6 +48,7 @@ class Link:
         self._admission = Admission() if paced else None
         self._heard: tuple[Set[str], Set[str]] = (frozenset(), frozenset())
         self._subscribed: set[str] = set()
+        self._refusals: dict[tuple[str, str], int] = {}
         self._name = ""
         self._interrupted = asyncio.Event()
 
@@ -168,9 +170,10 @@ class Link:
 
     def _refuse(self, sender: str, error: PeerError, exc_info: bool = False) -> None:
         self._party.refused[error.cause] += 1
-        count = self._party.refused[error.cause]
-        # The first few, then ever fewer, so that a peer cannot fill the log.
-        if count <= 8 or count.bit_count() == 1:
+        key = (sender if sender in self._heard[0] else "", error.cause)
+        count = self._refusals[key] = self._refusals.get(key, 0) + 1
+        # Counted for each peer, so that none can hide behind another.
+        if is_worth_logging(count):
             log.warning(
                 "message refused",
                 sender=sender,

@@ -24,6 +24,7 @@ MEANINGS = {
     "forewarn_paused": "Whether the operator has paused the federation",
     "forewarn_refused_total": "Messages and sums refused since the start",
     "forewarn_sums_opened_total": "Sums opened since the start",
+    "forewarn_blame_checks_total": "Updates checked singly since the start, after a sum failed",
     "forewarn_model_version": "The newest version of the shared model held here",
     "forewarn_version_age_seconds": "Seconds since the last version",
     "forewarn_members": "Members that are enrolled and not revoked",

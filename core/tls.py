@@ -9,10 +9,12 @@ from urllib.parse import urlsplit
 
 import msgspec
 from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
 from msgspec import Meta
 
 from forewarn.core.errors import ForewarnError
 from forewarn.core.identity import Identity
+from forewarn.core.topics import MAX_PACKET_BYTES
 
 DEFAULT_PORT = 8883
 
@@ -37,6 +39,14 @@ class Address(msgspec.Struct, frozen=True):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
+class _BoundedSocket(ssl.SSLSocket):
+    def recv(self, buflen: int = 1024, flags: int = 0) -> bytes:
+        """paho asks for a whole packet at once, and would hold 256 MB if the broker sent that."""
+        if buflen > MAX_PACKET_BYTES:
+            raise ConnectionAbortedError("the broker sends an oversized packet")
+        return super().recv(buflen, flags)
+
+
 class Credentials(NamedTuple):
     broker: Address
     authority: bytes
@@ -52,6 +62,7 @@ class Credentials(NamedTuple):
     def context(self) -> ssl.SSLContext:
         context = ssl.create_default_context(cadata=self.authority)
         context.minimum_version = ssl.TLSVersion.TLSv1_3
+        context.sslsocket_class = _BoundedSocket
         with _piped(to_pem(self.certificate)) as certificate, _piped(self.identity.pem()) as key:
             context.load_cert_chain(certificate, key)
         return context
@@ -71,6 +82,16 @@ def _piped(content: bytes) -> Iterator[str]:
 
 def to_pem(certificate: bytes) -> bytes:
     return ssl.DER_cert_to_PEM_cert(certificate).encode()
+
+
+def is_issued_to(certificate: bytes, name: str, identity: Identity) -> bool:
+    try:
+        parsed = x509.load_der_x509_certificate(certificate)
+        start, end = validity(certificate)
+        owner = (parsed.subject.rfc4514_string(), parsed.public_key())
+    except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
+        return False
+    return start < end and owner == (f"CN={name}", identity.key.public_key())
 
 
 def validity(certificate: bytes) -> tuple[float, float]:

@@ -40,6 +40,10 @@ groups:
         expr: forewarn_audit_mismatches > 0
         annotations:
           summary: A member holds an audit entry that the log lacks. The log was restored or rewritten.
+      - alert: ForewarnBlameCheck
+        expr: increase(forewarn_blame_checks_total[1h]) > 0
+        annotations:
+          summary: The coordinator says that a sum failed. `forewarn keyholder status` lists the checks.
       - alert: ForewarnManyRefusals
         expr: increase(forewarn_refused_total[1h]) > 100
         annotations:
