@@ -1,0 +1,168 @@
+"""Formats, backups and owners of the services' files, through the commands."""
+
+import os
+import shutil
+import sqlite3
+import time
+import zipfile
+from contextlib import closing
+
+import msgspec
+import pytest
+from typer.testing import CliRunner
+
+from forewarn.agent.store import Store as AgentStore
+from forewarn.cli.main import app
+from forewarn.coordinator.protocol import Coordinator
+from forewarn.coordinator.store import Store
+from forewarn.core import backup
+from forewarn.core.errors import ForewarnError
+from forewarn.core.party import COORDINATOR
+from forewarn.keyholder.store import Store as KeyHolderStore
+from support.federations import audited, push, small_federation
+
+SOMEBODY = 54_321
+
+
+def forewarn(*arguments):
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+
+
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("states")
+    federation = small_federation(1, state=folder / "coordinator")
+    member = federation.members[0].enrolment
+    member.save(folder / "agent")
+    msgspec.structs.replace(member, keyholder=None).save(folder / "keyholder")
+    for store in (
+        federation.store,
+        AgentStore(folder / "agent"),
+        KeyHolderStore(folder / "keyholder"),
+    ):
+        store.close()
+    forewarn("agent", "forget", "10.0.0.1", "--state", folder / "agent")
+    shutil.copytree(folder / "coordinator/broker", folder / "broker")
+    return folder
+
+
+@pytest.fixture
+def states(originals, tmp_path):
+    return shutil.copytree(originals, tmp_path / "states")
+
+
+def contents(folder):
+    return {
+        path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
+
+
+def make_newer(path):
+    if path.suffix == ".db":
+        with closing(sqlite3.connect(path)) as db:
+            db.execute("PRAGMA user_version = 99")
+    elif path.suffix == ".snapshot":
+        whole = path.read_bytes()
+        path.write_bytes(whole[:8] + (99).to_bytes(4, "little") + whole[12:])
+    else:
+        path.write_bytes(msgspec.msgpack.encode({"format": 99, "record": "of another shape"}))
+
+
+STORES = [
+    "agent/agent.db",
+    "agent/enrolment",
+    "agent/predictor.snapshot",
+    "broker/address",
+    "coordinator/coordinator.db",
+    "coordinator/founding",
+    "keyholder/enrolment",
+    "keyholder/keyholder.db",
+]
+
+
+def test_the_list_of_stores_is_whole(states):
+    found = {str(path) for path in contents(states) if path.suffix != ".pem"}
+    assert found - {"coordinator/broker/address"} == set(STORES)
+
+
+@pytest.mark.parametrize("name", STORES)
+def test_no_service_starts_on_a_newer_format_or_changes_it(states, name, monkeypatch):
+    monkeypatch.setattr("forewarn.core.logs.log_to_stderr", lambda: None)
+    path = states / name
+    make_newer(path)
+    before = path.read_bytes()
+    socket = ["--socket", states / "socket"] * (path.parent.name == "agent")
+    with pytest.raises(ForewarnError, match=f"{path} has format 99.*upgrade Forewarn"):
+        forewarn(path.parent.name, "run", "--state", path.parent, *socket)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("service", ["agent", "broker", "coordinator", "keyholder"])
+def test_a_restore_brings_back_every_file_and_all_stay_private(states, tmp_path, service):
+    archive, again = tmp_path / "backup.zip", tmp_path / "again"
+    forewarn("backup", service, archive, "--state", states / service)
+    forewarn("restore", service, archive, "--state", again)
+    before, after = contents(states / service), contents(again)
+    assert {str(path) for path in after.keys() ^ before.keys()} == {backup.RESTORED}
+    assert all(after[path] == before[path] for path in before if path.suffix != ".db")
+    assert not any(path.stat().st_mode & 0o077 for path in [archive, again, *again.rglob("*")])
+
+
+def test_a_backup_or_restore_that_could_lose_data_is_refused(states, tmp_path):
+    state, archive, new = states / "coordinator", tmp_path / "backup.zip", tmp_path / "new"
+    forewarn("backup", "coordinator", archive, "--state", state)
+    whole, before = archive.read_bytes(), contents(states)
+    (tmp_path / "cut").write_bytes(whole[:-100])
+    (tmp_path / "flipped").write_bytes(whole[:900] + bytes([whole[900] ^ 1]) + whole[901:])
+    with zipfile.ZipFile(tmp_path / "newer", "w") as newer:
+        newer.writestr(backup.RESTORED, '{"format": 99}')
+    for complaint, *command, folder in [
+        ("not empty", "restore", "coordinator", archive, state),
+        ("backup of the coordinator", "restore", "keyholder", archive, new),
+        ("damaged", "restore", "coordinator", tmp_path / "cut", new),
+        ("damaged", "restore", "coordinator", tmp_path / "flipped", new),
+        ("format 99", "restore", "coordinator", tmp_path / "newer", new),
+        ("no backup", "backup", "coordinator", states / "agent/enrolment", state),
+        ("outside", "backup", "coordinator", state / "backup.zip", state),
+        ("no keyholder", "backup", "keyholder", archive, state),
+    ]:
+        with pytest.raises(ForewarnError, match=complaint):
+            forewarn(*command, "--state", folder)
+    assert contents(states) == before and archive.read_bytes() == whole and not new.exists()
+
+
+def test_a_restored_coordinator_cannot_have_its_waiting_updates_opened_with_others(tmp_path):
+    federation = small_federation(4, state=tmp_path / "live")
+    first, second, third, fourth = federation.members
+    push(federation, first), push(federation, second)
+    forewarn("backup", "coordinator", tmp_path / "backup.zip", "--state", tmp_path / "live")
+    push(federation, third)
+    assert federation.keyholder.openings == 1
+
+    forewarn("restore", "coordinator", tmp_path / "backup.zip", "--state", tmp_path / "again")
+    federation.store = store = Store.load(tmp_path / "again")
+    assert store.updates.open_count() == 2
+    federation.wire.attach(COORDINATOR, Coordinator(store))
+    push(federation, fourth)
+    assert federation.keyholder.openings == 1
+    assert [one["why"] for one in audited(store, "expiry")] == ["refused: opened_before"] * 2
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make files for another user")
+def test_commands_under_sudo_leave_every_file_to_the_service(states, originals, tmp_path):
+    (states / "keyholder/keyholder.db").unlink()
+    (states / "restored").mkdir()
+    for path in states.rglob("*"):
+        os.chown(path, SOMEBODY, SOMEBODY)
+    forewarn("agent", "forget", "10.0.0.2", "--state", states / "agent")
+    with closing(Store.load(states / "coordinator")) as open_meanwhile:
+        member = open_meanwhile.roster.invite("new", "member", 60, time.time())
+        forewarn("keyholder", "approve", member.charter.federation, "--state", states / "keyholder")
+        forewarn("broker", "mosquitto-config", "--state", states / "broker")
+        forewarn("backup", "coordinator", tmp_path / "zip", "--state", states / "coordinator")
+        forewarn("restore", "coordinator", tmp_path / "zip", "--state", states / "restored")
+        assert len(contents(states)) > len(contents(originals)) + 8
+        assert {(one.stat().st_uid, one.stat().st_gid) for one in states.rglob("*")} == {
+            (SOMEBODY, SOMEBODY)
+        }
