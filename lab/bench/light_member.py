@@ -1,0 +1,125 @@
+"""A member that speaks the real protocol, and spends next to no time on its updates.
+
+It has no ledger, schedule or alerts, and never loads a version. Its updates are fresh noise of full
+size, really packed, padded, sealed and signed. It encrypts with one fixed randomiser, which hides
+nothing, and saves the coordinator and the key holder no work.
+"""
+
+import secrets
+from collections import Counter
+from collections.abc import Iterator, Sequence, Set
+from contextlib import contextmanager
+from functools import lru_cache
+from unittest.mock import patch
+
+import gmpy2
+import numpy as np
+
+from forewarn.agent.federation.contributor import FromCoordinator
+from forewarn.coordinator.store import Store
+from forewarn.core import messages as m
+from forewarn.core import paillier
+from forewarn.core.charter import Role
+from forewarn.core.clock import DAY
+from forewarn.core.encrypted_update import encrypt_update
+from forewarn.core.enrolment import Enrolment
+from forewarn.core.envelope import own_body
+from forewarn.core.identity import Identity
+from forewarn.core.joining import join_request, welcomed
+from forewarn.core.layout import Layout
+from forewarn.core.party import COORDINATOR, Letter
+from forewarn.core.version import Version
+
+_PEERS = frozenset([COORDINATOR])
+
+
+def enrol(store: Store, name: str, now: float, role: Role = "member") -> Enrolment:
+    """By token and certificate as usual, but with no network between."""
+    invitation = store.roster.invite(name, role, DAY, now)
+    applicant = Enrolment(Identity().seed, store.founding.charter, store.roster.keyholder(), now)
+    signed = applicant.signer.sign(join_request(invitation, applicant))
+    return welcomed(applicant, store.roster.admit(store.signer.verify(signed, m.Join, None), now))
+
+
+class LightMember:
+    """On each tick it asks for a task, and answers a task with an update at once."""
+
+    def __init__(self, enrolment: Enrolment, delay_ms: int, random: np.random.Generator) -> None:
+        self.refused: Counter[str] = Counter()
+        self.acknowledged = 0
+        self.active = True
+        self._charter, self._signer = enrolment.charter, enrolment.signer
+        self.fingerprint = self._signer.identity.fingerprint
+        self._declared, self._random = m.Declared(delay_ms=delay_ms), random
+        self._version: int | None = None
+        self._head: bytes | None = None
+
+    def peers(self) -> Set[str]:
+        return _PEERS
+
+    def connected(self, now: float) -> list[Letter]:
+        return [self._letter("heartbeat", m.Heartbeat(_nonce(), self._version, self._head))]
+
+    def tick(self, now: float) -> list[Letter]:
+        request = m.PullTask(_nonce(), self._version, self._declared)
+        return [self._letter("pull_task", request)] if self.active else []
+
+    def receive(self, sender: str, payload: bytes, now: float) -> list[Letter]:
+        body = self._signer.verify_any(payload, FromCoordinator, self._charter.federation).body
+        if isinstance(body, m.Task):
+            return [self._letter("push_update", self._update(body, now))]
+        if isinstance(body, Version):
+            self._version = body.number
+        elif isinstance(body, m.Receipt):
+            self.acknowledged += 1
+            self._head = body.head
+        return []
+
+    def _update(self, task: m.Task, now: float) -> m.Update:
+        charter, key = self._charter, own_body(task.key, m.EpochKey)
+        layout = Layout(charter.policy, task.gate)
+        blank = m.Update(
+            nonce=_nonce(),
+            charter=charter.digest(),
+            epoch=key.epoch,
+            gate=task.gate,
+            slot=int(now / DAY * charter.policy.slots),
+            base=self._version or 0,
+            delay_ms=self._declared.delay_ms,
+            ciphertexts=b"",
+            coordinator_seed=b"",
+            keyholder_seed=b"",
+        )
+        noise = self._random.normal(size=layout.size) * layout.deviations
+        return encrypt_update(blank, noise, layout, key, charter.seal_key, self.fingerprint)
+
+    def _letter(self, kind: str, body: m.Message) -> Letter:
+        return Letter(COORDINATOR, kind, self._signer.sign(body))
+
+
+def draw_delay(random: np.random.Generator) -> float:
+    """In seconds."""
+    return max(random.normal(0.150, 0.050), 0)
+
+
+@contextmanager
+def light_encryption() -> Iterator[None]:
+    with patch.object(paillier, "encrypt", _encrypt_with_one_randomiser):
+        yield
+
+
+def _encrypt_with_one_randomiser(
+    key: paillier.PublicKey, plaintexts: Sequence[int]
+) -> list[paillier.Integer]:
+    n, high, low = _randomiser(key)
+    return [low + (high + low * plaintext) % n * n for plaintext in plaintexts]
+
+
+@lru_cache(maxsize=4)
+def _randomiser(key: paillier.PublicKey) -> tuple[paillier.Integer, ...]:
+    n = gmpy2.mpz(key.n)
+    return (n, *divmod(gmpy2.powmod(key.h, n, n * n), n))
+
+
+def _nonce() -> bytes:
+    return secrets.token_bytes(16)
