@@ -76,6 +76,7 @@ def status(state: State = None, as_json: AsJson = False) -> None:
         ("Federation", found.federation),
         ("Daemon", "running" if found.running else "NOT RUNNING"),
         ("Opens", f"sums of {found.min_members} members or more, with {found.key_bits}-bit keys"),
+        ("Blame checks", f"{found.blame_checks:,}; `forewarn keyholder checks` lists them"),
     ]
     if found.running:
         rows += [
@@ -87,6 +88,27 @@ def status(state: State = None, as_json: AsJson = False) -> None:
     print_table("Key holder", ["", ""], rows)
     approved = ((one.fingerprint, one.name or "", when(one.since)) for one in found.approved)
     print_table("Approved members", ["Fingerprint", "Name", "Since"], approved)
+
+
+@app.command()
+def checks(
+    last: Annotated[int, typer.Option(min=0, help="List only the last so many; 0 lists all.")] = 50,
+    state: State = None,
+    as_json: AsJson = False,
+) -> None:
+    """Each blame check, which showed the coordinator a tenth of some members' noised updates."""
+    with _opened(state) as store:
+        found = store.blame_checks(last)
+        names = {one.fingerprint: one.name for one in store.approvals()}
+    if as_json:
+        print_json(found)
+        return
+    rows = ((when(one.time), ", ".join(names.get(m) or m for m in one.members)) for one in found)
+    print_table("Blame checks", ["Time", "Members"], rows)
+    if found:
+        print(
+            "Each should have ended in a quarantine. Ask the coordinator's operator whose."
+        )
 
 
 @app.command()

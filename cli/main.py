@@ -16,6 +16,7 @@ from forewarn.cli import (
     broker,
     coordinator,
     coordinator_audit,
+    coordinator_defence,
     coordinator_members,
     coordinator_presence,
     demo,
@@ -54,6 +55,8 @@ _add(coordinator.app, coordinator_members.revoke, coordinator_audit.audit)
 _add(coordinator.app, coordinator_presence.presence)
 _add(app, backup.backup, backup.restore)
 _add(lab, replay.replay, audit.audit, faults.faults, bench.bench)
+_add(coordinator.app, coordinator_defence.defence, coordinator_defence.quarantine)
+_add(coordinator.app, coordinator_defence.lift)
 app.add_typer(agent.app, name="agent")
 app.add_typer(coordinator.app, name="coordinator")
 app.add_typer(keyholder.app, name="keyholder")

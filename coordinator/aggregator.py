@@ -1,4 +1,4 @@
-"""Takes updates in, has sums of them opened, and turns each sum into a version."""
+"""Takes updates in, and has sums of them opened, one at a time."""
 
 import msgspec
 import structlog
@@ -6,23 +6,27 @@ import structlog
 from forewarn.coordinator import buffer
 from forewarn.coordinator.buffer import Cohort, Selection, Waiting
 from forewarn.coordinator.key_ring import KeyRing
-from forewarn.coordinator.learning import advance
+from forewarn.coordinator.opened_sum import OpenedSum
+from forewarn.coordinator.rules import Referee
 from forewarn.coordinator.store import Store
-from forewarn.coordinator.versions import Contribution
 from forewarn.core.chunks import MAX_REQUEST_BYTES
 from forewarn.core.database import transaction
-from forewarn.core.encrypted_update import check_size, read_sum
-from forewarn.core.envelope import Verified, digest_of, own_body
+from forewarn.core.encrypted_update import check_size
+from forewarn.core.envelope import Verified, digest_of
 from forewarn.core.errors import PeerError
 from forewarn.core.layout import Layout
-from forewarn.core.messages import Opened, OpenRequest, Refusal, Update
+from forewarn.core.messages import BlameRequest, Disclosed, Opened, OpenRequest, Refusal, Update
 from forewarn.core.pace import Pace
-from forewarn.core.packing import MAX_WEIGHT_IN_SUM
 from forewarn.core.pads import open_seed
+from forewarn.core.paillier import PublicKey
 
 _ENVELOPE_BYTES = 256
 _ANSWER_SECONDS = 10
 _SLOWEST_BYTES_PER_SECOND = 500_000
+_PROVEN_FAULTS = {
+    "bad_seed": "its update had a false pad",
+    "bad_ciphertext": "its update held what is no ciphertext",
+}
 
 log = structlog.get_logger()
 
@@ -32,6 +36,8 @@ class Opening(msgspec.Struct):
 
     request: bytes
     selection: Selection
+    failed: bool = False
+    """Then the request is for a blame check. No other sum is made meanwhile."""
 
 
 class Aggregator:
@@ -41,11 +47,14 @@ class Aggregator:
         self._seal = store.founding.seal
         self._charter = store.founding.charter.digest()
         self._ring = ring
+        self._referee = Referee(store.policy.model.parameters)
         self._pace = pace
         self._asked_at = self._patience = 0.0
 
     def accept(self, update: Verified[Update], signed: bytes, now: float) -> None:
         store, body = self._store, update.body
+        if obstacle := store.quarantine.obstacle(update.signer):
+            raise PeerError("quarantined", obstacle)
         if not self._ring.keys:
             raise PeerError("busy", "the key holder has not answered yet")
         live, gate = self._ring.keys.get(body.epoch), store.versions.find_gate(body.gate)
@@ -92,86 +101,79 @@ class Aggregator:
             opening = self._opening()
             self._expire(now)
             if opening and not self._is_whole(opening):
+                if opening.failed:
+                    self._expire_open(opening.selection.updates, "discarded: overtaken", now)
                 opening = None
                 store.facts.set("opening", None)
             selection = opening.selection if opening else self._select(now)
             if selection is None:
                 return None
+            failed = opening is not None and opening.failed
             updates = tuple(store.updates.signed(update.digest) for update in selection.updates)
-            request = store.signer.sign(OpenRequest(updates, tuple(selection.weights)))
-            store.facts.set("opening", Opening(digest_of(request), selection))
+            request = store.signer.sign(
+                BlameRequest(updates) if failed else OpenRequest(updates, tuple(selection.weights))
+            )
+            store.facts.set("opening", Opening(digest_of(request), selection, failed))
         self._asked_at = now
         self._patience = (
             min(_ANSWER_SECONDS, self._pace.slot) + len(request) / _SLOWEST_BYTES_PER_SECOND
         )
         return request
 
-    def settle(self, answer: Opened | Refusal, now: float) -> None:
+    def settle(self, answer: Opened | Disclosed | Refusal, now: float) -> None:
         store = self._store
         with transaction(store.db):
             opening = self._opening()
-            about = answer.request if isinstance(answer, Opened) else answer.about
+            about = answer.about if isinstance(answer, Refusal) else answer.request
             if opening is None or opening.request != about or not self._ring.keys:
                 return
             store.facts.set("opening", None)
             updates = opening.selection.updates
             if isinstance(answer, Refusal):
-                log.warning(
-                    "the key holder refused a sum", cause=answer.cause, detail=answer.detail
-                )
-                culprits = [update for update in updates if update.digest in answer.culprits]
-                self._expire_open(culprits or updates, f"refused: {answer.cause}", now)
+                self._take_refusal(answer, updates, now)
                 return
             store.audit.append(
-                now, "opening", request=about.hex(), updates=[one.digest.hex() for one in updates]
+                now,
+                "opening" if isinstance(answer, Opened) else "blame",
+                request=about.hex(),
+                updates=[one.digest.hex() for one in updates],
             )
-            try:
-                self._make_version(opening, answer, now)
-            except PeerError as error:
-                log.warning("a sum was discarded", cause=error.cause, detail=str(error))
-                self._expire_open(updates, f"discarded: {error.cause}", now)
+            live = self._ring.keys.get(updates[0].cohort.epoch)
+            if live is None or not self._is_whole(opening):
+                log.warning("a sum was discarded, as one of its updates expired meanwhile")
+                self._expire_open(updates, "discarded: overtaken", now)
+            elif isinstance(answer, Opened):
+                self._take_sum(answer, opening.selection, live.public, now)
+            else:
+                faults = OpenedSum(store, opening.selection, live.public).faults(answer.disclosures)
+                if not faults:
+                    log.error("the blame check found no culprit for a failed sum")
+                self._hold(faults, now)
+                # Opened again without the culprit's, they would give one update away by difference.
+                self._expire_open(updates, "discarded: failed sum", now)
 
-    def _make_version(self, opening: Opening, answer: Opened, now: float) -> None:
-        store, (updates, weights, factor) = self._store, opening.selection
-        live = self._ring.keys.get(updates[0].cohort.epoch)
-        if live is None or not self._is_whole(opening):
-            raise PeerError("overtaken", "one of its updates expired while it was being opened")
-        layout = Layout(store.policy, store.versions.gate(updates[0].cohort.gate)[1])
-        seeds = [
-            open_seed(
-                self._seal,
-                "coordinator",
-                one.member,
-                own_body(store.updates.signed(one.digest), Update),
-            )
-            for one in updates
-        ]
-        total = read_sum(answer.plaintexts, seeds, weights, layout, live.public) / MAX_WEIGHT_IN_SUM
-        shares = [weight / MAX_WEIGHT_IN_SUM for weight in weights]
-        parent = store.versions.current
-        version, progress = advance(
-            store.policy,
-            layout,
-            store.versions.version(parent),
-            store.versions.progress(parent),
-            total,
-            shares,
-            factor,
-            int(now // self._pace.day),
-        )
-        lineage = [
-            Contribution(
-                one.member,
-                store.roster.name_of(one.member),
-                one.digest.hex(),
-                one.base,
-                share * factor,
-            )
-            for one, share in zip(updates, shares, strict=True)
-        ]
-        store.updates.close(update.digest for update in updates)
-        store.versions.publish(version, progress, parent, "sum", now, lineage)
-        log.info("new version", number=version.number, members=len(updates))
+    def _take_sum(self, answer: Opened, selection: Selection, key: PublicKey, now: float) -> None:
+        opened = OpenedSum(self._store, selection, key)
+        try:
+            total = opened.total(answer.plaintexts)
+        except PeerError as error:
+            log.warning("a sum failed its checks", cause=error.cause, detail=str(error))
+            self._store.facts.set("opening", Opening(b"", selection, failed=True))
+            self.ask_again()
+        else:
+            opened.publish(total, self._referee, int(now // self._pace.day), now)
+
+    def _take_refusal(self, refusal: Refusal, updates: list[Waiting], now: float) -> None:
+        log.warning("the key holder refused a sum", cause=refusal.cause, detail=refusal.detail)
+        culprits = [update for update in updates if update.digest in refusal.culprits]
+        self._expire_open(culprits or updates, f"refused: {refusal.cause}", now)
+        if fault := _PROVEN_FAULTS.get(refusal.cause):
+            self._hold({update.member: fault for update in culprits}, now)
+
+    def _hold(self, faults: dict[str, str], now: float) -> None:
+        for member, fault in faults.items():
+            self._store.quarantine.hold(member, fault, now)
+            log.error("member quarantined", member=self._store.roster.name_of(member), why=fault)
 
     def _select(self, now: float) -> Selection | None:
         """Waits for K members, but not for ever: after half a slot, fewer will do."""

@@ -26,7 +26,7 @@ _REMEMBERED_DAYS = 7
 _ROUTINE_REFUSALS = ("no_task", "busy")
 
 FromMember = m.Heartbeat | m.PullTask | m.Update | m.Leave
-FromKeyHolder = m.KeysChanged | m.Keys | m.Opened | m.Refusal
+FromKeyHolder = m.KeysChanged | m.Keys | m.Opened | m.Disclosed | m.Refusal
 
 log = structlog.get_logger()
 
@@ -107,12 +107,15 @@ class Coordinator:
                 self.aggregator.accept(message, payload, now)
                 self.scheduler.leases.release(sender)
             return [self._letter(sender, "receipt", m.Receipt(message.digest, store.audit.head()))]
+        held = store.quarantine.obstacle(sender)
         if isinstance(body, m.PullTask):
+            if held:
+                raise PeerError("no_task", held)
             answer = self._letter(sender, "task", self.scheduler.assign(sender, body, now))
         else:
             self._check_head(member, body.head, now)
             standing = m.Standing(
-                body.nonce, store.audit.head(), self.scheduler.obstacle(sender, now)
+                body.nonce, store.audit.head(), held or self.scheduler.obstacle(sender, now)
             )
             answer = self._letter(sender, "standing", standing)
         return [*self._newer_version(sender, body.version, now), answer]

@@ -4,15 +4,18 @@ from pathlib import Path
 
 import numpy as np
 
-from forewarn.coordinator import audit, roster, updates, versions
+from forewarn.coordinator import audit, quarantine, roster, updates, versions
 from forewarn.coordinator.founding import Founding
 from forewarn.coordinator.learning import first_version
+from forewarn.coordinator.rules import DEFAULT_RULE, RULES
 from forewarn.core.database import FACTS_TABLE, Facts, open_database, transaction
 from forewarn.core.errors import ForewarnError
 
 FORMAT = 1
 _FILE_NAME = "coordinator.db"
-_SCHEMA = ";".join([FACTS_TABLE, audit.SCHEMA, roster.SCHEMA, updates.SCHEMA, versions.SCHEMA])
+_SCHEMA = ";".join(
+    [FACTS_TABLE, audit.SCHEMA, roster.SCHEMA, updates.SCHEMA, versions.SCHEMA, quarantine.SCHEMA]
+)
 
 
 class Store:
@@ -27,6 +30,7 @@ class Store:
         self.roster = roster.Roster(self.db, founding, self.audit)
         self.updates = updates.Updates(self.db, self.policy, self.audit)
         self.versions = versions.Versions(self.db, self.policy, self.signer, self.audit)
+        self.quarantine = quarantine.Quarantine(self.db, self.updates, self.audit)
 
     @classmethod
     def found(cls, founding: Founding, state: Path | None, now: float) -> "Store":
@@ -60,6 +64,18 @@ class Store:
             if paused != self.paused:
                 self.facts.set("paused", paused)
                 self.audit.append(now, "pause" if paused else "resume")
+
+    @property
+    def rule(self) -> str:
+        return str(self.facts.get("rule", DEFAULT_RULE))
+
+    def set_rule(self, rule: str, now: float) -> None:
+        if rule not in RULES:
+            raise ForewarnError(f"there is no rule {rule!r}; choose from {', '.join(RULES)}")
+        with transaction(self.db):
+            if rule != self.rule:
+                self.facts.set("rule", rule)
+                self.audit.append(now, "rule", rule=rule)
 
     def remove(self, member: roster.Member, revoked: bool, now: float) -> None:
         """A revoked member's waiting updates go with it."""

@@ -1,4 +1,4 @@
-"""From a noised vector to an Update, and from an opened sum back to a vector."""
+"""From a noised vector to an Update."""
 
 import math
 import secrets
@@ -12,10 +12,11 @@ from forewarn.core import paillier
 from forewarn.core.errors import PeerError
 from forewarn.core.layout import Layout
 from forewarn.core.messages import EpochKey, Update
-from forewarn.core.packing import STEPS_PER_DEVIATION, Packing, quantise
-from forewarn.core.pads import SEED_BYTES, pad, remove_pads, seal_seed
+from forewarn.core.packing import Packing, quantise
+from forewarn.core.pads import SEED_BYTES, pad, seal_seed
 from forewarn.core.paillier import PublicKey
 from forewarn.core.policy import LEAST_KEY_BITS
+from forewarn.core.privacy import secure_normal
 
 
 def public_key(key: EpochKey) -> PublicKey:
@@ -33,9 +34,22 @@ def encrypt_update(
     coordinator_seal_key: bytes,
     member: str,
 ) -> Update:
-    """Fills `blank` with the padded ciphertexts of `values` and the pads' sealed seeds."""
+    packing = Packing(public_key(key).n, layout.size)
+    # Were the spare slots zero, a blame check could disclose the whole of a small update.
+    spare = secure_normal(packing.capacity - layout.size)
+    plaintexts = packing.pack(quantise(np.concatenate([values / layout.deviations, spare])))
+    return encrypt_plaintexts(blank, plaintexts, key, coordinator_seal_key, member)
+
+
+def encrypt_plaintexts(
+    blank: Update,
+    plaintexts: Sequence[int],
+    key: EpochKey,
+    coordinator_seal_key: bytes,
+    member: str,
+) -> Update:
+    """Fills `blank` with the padded ciphertexts and the pads' sealed seeds."""
     public = public_key(key)
-    plaintexts = Packing(public.n, layout.size).pack(quantise(values / layout.deviations))
     seeds = secrets.token_bytes(SEED_BYTES), secrets.token_bytes(SEED_BYTES)
     pads = [pad(seed, public, len(plaintexts)) for seed in seeds]
     padded = [sum(terms) % public.n for terms in zip(plaintexts, *pads, strict=True)]
@@ -54,13 +68,3 @@ def check_size(update: Update, layout: Layout, key: PublicKey) -> None:
         raise PeerError(
             "wrong_size", f"an update has {len(update.ciphertexts)} bytes, and not {expected}"
         )
-
-
-def read_sum(
-    opened: bytes, seeds: Sequence[bytes], weights: Sequence[int], layout: Layout, key: PublicKey
-) -> NDArray[np.float64]:
-    """The sum of each update's values times its weight."""
-    padded = paillier.from_bytes(opened, key.plaintext_bytes)
-    plaintexts = remove_pads(padded, seeds, weights, key)
-    steps = Packing(key.n, layout.size).unpack(plaintexts, sum(weights))
-    return steps * layout.deviations / STEPS_PER_DEVIATION

@@ -162,3 +162,21 @@ class Opened(Message, frozen=True):
     request: Digest
     plaintexts: bytes
     """The weighted sum, still under the coordinator's pads."""
+
+
+class BlameRequest(Message, frozen=True):
+    updates: Annotated[tuple[bytes, ...], Meta(max_length=MOST_MEMBERS)]
+    """Those of a sum that was opened and failed its checks."""
+
+
+class Disclosure(msgspec.Struct, frozen=True):
+    update: Digest
+    seed: Key
+    """Of the coefficients."""
+    combinations: bytes
+    """Still under the coordinator's pad."""
+
+
+class Disclosed(Message, frozen=True):
+    request: Digest
+    disclosures: Annotated[tuple[Disclosure, ...], Meta(max_length=MOST_MEMBERS)]

@@ -31,29 +31,26 @@ class Packing:
 
     def __init__(self, modulus: int, values: int) -> None:
         self._modulus = modulus
-        self._values = values
         self.slots = (modulus.bit_length() - 1) // SLOT_BITS
         self.plaintexts = max(math.ceil(values / self.slots), LEAST_CIPHERTEXTS)
+        self.capacity = self.plaintexts * self.slots
         self._bytes = self.slots * _SLOT_BYTES
         self._offset = int.from_bytes(_HALF_SLOT.to_bytes(_SLOT_BYTES) * self.slots)
 
     def pack(self, values: NDArray[np.int64]) -> list[int]:
-        shifted = np.full(self.plaintexts * self.slots, _HALF_SLOT, np.int64)
-        shifted[: self._values] += values
+        shifted = np.full(self.capacity, _HALF_SLOT, np.int64)
+        shifted[: len(values)] += values
         rows = shifted.astype("<u4").view(np.uint8).reshape(self.plaintexts, self.slots, 4)
         return [
             (int.from_bytes(row.tobytes(), "little") - self._offset) % self._modulus
             for row in rows[..., :_SLOT_BYTES]
         ]
 
-    def unpack(self, plaintexts: list[int], total_weight: int) -> NDArray[np.int64]:
-        """Refuses a sum that well-formed updates of this total weight cannot have."""
+    def unpack(self, plaintexts: list[int]) -> NDArray[np.int64]:
+        """Every slot of these plaintexts. Refuses one that is too large for its slots."""
         shifted = [(plaintext + self._offset) % self._modulus for plaintext in plaintexts]
-        if len(shifted) != self.plaintexts or max(shifted).bit_length() > 8 * self._bytes:
+        if max(shifted).bit_length() > 8 * self._bytes:
             raise PeerError("sum_out_of_range", "the sum does not fit its slots")
         raw = b"".join(plaintext.to_bytes(self._bytes, "little") for plaintext in shifted)
         digits = np.frombuffer(raw, np.uint8).reshape(-1, _SLOT_BYTES).astype(np.int64)
-        values = digits @ (256 ** np.arange(_SLOT_BYTES)) - _HALF_SLOT
-        if np.abs(values).max() > MAX_VALUE * total_weight or values[self._values :].any():
-            raise PeerError("sum_out_of_range", "a slot of the sum is out of range")
-        return np.asarray(values[: self._values])
+        return np.asarray(digits @ (256 ** np.arange(_SLOT_BYTES)) - _HALF_SLOT)

@@ -1,5 +1,6 @@
 """One Paillier key, and the rules under which it opens a sum. It exists in memory only."""
 
+import hmac
 import secrets
 from collections.abc import Sequence, Set
 
@@ -7,9 +8,10 @@ import gmpy2
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from forewarn.core import paillier
+from forewarn.core.blame import coefficients, remove_combined_pad, signed_sum
 from forewarn.core.envelope import Verified
 from forewarn.core.errors import PeerError
-from forewarn.core.messages import EpochKey, Update
+from forewarn.core.messages import Disclosure, EpochKey, Update
 from forewarn.core.packing import LEAST_CIPHERTEXTS, MAX_WEIGHT_IN_SUM
 from forewarn.core.pads import open_seed, remove_pads
 
@@ -30,6 +32,7 @@ class Epoch:
         self._private = paillier.PrivateKey(key_bits)
         self._seal = X25519PrivateKey.generate()
         self._opened: set[bytes] = set()
+        self._blame_secret = secrets.token_bytes(32)
         public = self._private.public
         self.key = EpochKey(
             epoch=secrets.token_bytes(16),
@@ -61,12 +64,33 @@ class Epoch:
             except PeerError as error:
                 faults[update.digest] = error
         if first := next(iter(faults.values()), None):
-            raise Rejected(first.cause, str(first), list(faults))
+            culprits = [digest for digest, fault in faults.items() if fault.cause == first.cause]
+            raise Rejected(first.cause, str(first), culprits)
         self._opened.update(update.digest for update in updates)
         public = self._private.public
         padded = self._private.decrypt(paillier.weighted_sum(public, ciphertexts, weights))
         return paillier.to_bytes(
             remove_pads(padded, seeds, weights, public), public.plaintext_bytes
+        )
+
+    def disclose(self, update: Verified[Update]) -> Disclosure:
+        """Combinations of one update's plaintexts, without the key holder's pad.
+
+        Coefficients that the coordinator chose would make this a decryption oracle. These depend
+        on a secret and the update alone, so asking again tells nothing new.
+        """
+        if update.digest not in self._opened:
+            raise Rejected("never_opened", "only the updates of an opened sum are checked")
+        public, ciphertexts = self._private.public, self._ciphertexts(update.body)
+        seed = hmac.digest(self._blame_secret, update.digest, "sha256")
+        rows = coefficients(seed, len(ciphertexts))
+        padded = self._private.decrypt(
+            [signed_sum(public, ciphertexts, signs) for signs in rows.tolist()]
+        )
+        pad_seed = open_seed(self._seal, "keyholder", update.signer, update.body)
+        combinations = remove_combined_pad(padded, rows, pad_seed, public)
+        return Disclosure(
+            update.digest, seed, paillier.to_bytes(combinations, public.plaintext_bytes)
         )
 
     def _check_sum(self, updates: Sequence[Verified[Update]], weights: Sequence[int]) -> None:

@@ -1,6 +1,6 @@
 """The key holder's decisions. It trusts no claim of the coordinator's."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Set
 from typing import Annotated
 
@@ -12,7 +12,17 @@ from forewarn.core.enrolment import Enrolment
 from forewarn.core.envelope import Verified
 from forewarn.core.errors import PeerError
 from forewarn.core.logs import is_worth_logging
-from forewarn.core.messages import AskKeys, Keys, KeysChanged, Opened, OpenRequest, Refusal, Update
+from forewarn.core.messages import (
+    AskKeys,
+    BlameRequest,
+    Disclosed,
+    Keys,
+    KeysChanged,
+    Opened,
+    OpenRequest,
+    Refusal,
+    Update,
+)
 from forewarn.core.party import COORDINATOR, Letter
 from forewarn.core.policy import KEY_BITS, LEAST_KEY_BITS, LEAST_MEMBERS, MOST_MEMBERS
 from forewarn.keyholder.epoch import LIFETIME_SECONDS, Epoch, Rejected
@@ -21,7 +31,10 @@ ROTATION_SECONDS = LIFETIME_SECONDS // 2
 """So each key outlives its last task by half a day, and no update in flight is lost."""
 _MOST_EPOCHS = 8
 _CACHED_REPLIES = 16
+_UNRECORDED_CHECKS = 10_000
 _PEERS = frozenset([COORDINATOR])
+
+Request = AskKeys | OpenRequest | BlameRequest
 
 log = structlog.get_logger()
 
@@ -31,10 +44,18 @@ class KeySettings(msgspec.Struct, frozen=True):
     min_members: Annotated[int, Meta(ge=LEAST_MEMBERS, le=MOST_MEMBERS)] = LEAST_MEMBERS
 
 
+class BlameCheck(msgspec.Struct, frozen=True):
+    time: float
+    members: list[str]
+
+
 class KeyHolder:
     def __init__(self, enrolment: Enrolment, settings: KeySettings, now: float) -> None:
         self.refused: Counter[str] = Counter()
         self.openings = 0
+        self.blame_checks = 0
+        self.unrecorded_checks: deque[BlameCheck] = deque(maxlen=_UNRECORDED_CHECKS)
+        """For the operator, as the key holder cannot tell whether a sum really failed."""
         self.epochs: list[Epoch] = []
         self._signer, self._charter = enrolment.signer, enrolment.charter.digest()
         self._settings = settings
@@ -70,14 +91,14 @@ class KeyHolder:
         return [self._letter("keys", KeysChanged())] if changed else []
 
     def receive(self, sender: str, payload: bytes, now: float) -> list[Letter]:
-        request: Verified[AskKeys | OpenRequest]
-        request = self._signer.verify_any(payload, AskKeys | OpenRequest, self._signer.federation)
+        request: Verified[Request]
+        request = self._signer.verify_any(payload, Request, self._signer.federation)
         if isinstance(request.body, AskKeys):
             keys = tuple(self._signer.sign(epoch.key) for epoch in self.epochs)
             return [self._letter("keys", Keys(request.body.nonce, keys, tuple(self._approved)))]
         if request.digest not in self._replies:
             try:
-                opened = Opened(request.digest, self._open(request.body))
+                opened = self._answer(request.digest, request.body, now)
             except Rejected as error:
                 self.refused[error.cause] += 1
                 if is_worth_logging(count := self.refused[error.cause]):
@@ -89,21 +110,29 @@ class KeyHolder:
                 del self._replies[next(iter(self._replies))]
         return [self._replies[request.digest]]
 
-    def _open(self, request: OpenRequest) -> bytes:
+    def _answer(
+        self, digest: bytes, request: OpenRequest | BlameRequest, now: float
+    ) -> Opened | Disclosed:
         try:
             updates = [self._signer.verify(update, Update, None) for update in request.updates]
         except PeerError as error:
             raise Rejected("forged", str(error)) from None
         if not updates:
             raise Rejected("too_few", "no update")
-        for epoch in self.epochs:
-            if epoch.key.epoch == updates[0].body.epoch:
-                opened = epoch.open(updates, request.weights, self._approved)
-                self.openings += 1
-                members = [update.signer for update in updates]
-                log.info("sum opened", members=members, weights=request.weights)
-                return opened
-        raise Rejected("key_gone", "the key of these updates no longer exists")
+        epoch = next((one for one in self.epochs if one.key.epoch == updates[0].body.epoch), None)
+        if epoch is None:
+            raise Rejected("key_gone", "the key of these updates no longer exists")
+        members = [update.signer for update in updates]
+        if isinstance(request, OpenRequest):
+            opened = epoch.open(updates, request.weights, self._approved)
+            self.openings += 1
+            log.info("sum opened", members=members, weights=request.weights)
+            return Opened(digest, opened)
+        disclosures = tuple(map(epoch.disclose, updates))
+        self.blame_checks += 1
+        self.unrecorded_checks.append(BlameCheck(now, members))
+        log.warning("blame check", members=members)
+        return Disclosed(digest, disclosures)
 
     def _letter(self, kind: str, body: msgspec.Struct) -> Letter:
         return Letter(COORDINATOR, kind, self._signer.sign(body))

@@ -47,6 +47,9 @@ async def _follow_commands(holder: KeyHolder, link: Link, store: Store) -> None:
                 if rotations != (asked := store.rotations_asked()):
                     holder.rotate(time.time())
                 seen, rotations = changes, asked
+            if holder.unrecorded_checks:
+                store.record_blame_checks(holder.unrecorded_checks)
+                holder.unrecorded_checks.clear()
             issued = holder.epochs[-1].key.issued
             activity = Activity(
                 link.fault, len(holder.epochs), issued, holder.openings, dict(holder.refused)
@@ -63,5 +66,6 @@ def _samples(holder: KeyHolder, link: Link, certificates: Certificates) -> Sampl
         "forewarn_broker_connected": link.fault is None,
         "forewarn_certificate_seconds_left": seconds_left(certificates.enrolment),
         "forewarn_sums_opened_total": holder.openings,
+        "forewarn_blame_checks_total": holder.blame_checks,
         "forewarn_refused_total": dict(holder.refused),
     }

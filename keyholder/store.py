@@ -1,6 +1,7 @@
 """keyholder.db: the approved members, and what the daemon and its commands tell each other."""
 
 import time
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
@@ -10,11 +11,12 @@ from forewarn.core.database import FACTS_TABLE, Facts, open_database, transactio
 from forewarn.core.enrolment import Enrolment, load_enrolment
 from forewarn.core.errors import ForewarnError
 from forewarn.core.files import is_owned
-from forewarn.keyholder.protocol import KeySettings
+from forewarn.keyholder.protocol import BlameCheck, KeySettings
 
 FORMAT = 1
 _SCHEMA = f"""{FACTS_TABLE};
-CREATE TABLE IF NOT EXISTS approved (fingerprint TEXT PRIMARY KEY, name TEXT, since REAL NOT NULL)
+CREATE TABLE IF NOT EXISTS approved (fingerprint TEXT PRIMARY KEY, name TEXT, since REAL NOT NULL);
+CREATE TABLE IF NOT EXISTS blame_checks (time REAL NOT NULL, members TEXT NOT NULL)
 """
 
 
@@ -41,6 +43,7 @@ class Status(Activity, kw_only=True):
     key_bits: int
     min_members: int
     approved: list[Approval]
+    blame_checks: int
 
 
 class Store:
@@ -71,6 +74,19 @@ class Store:
                 raise ForewarnError(
                     f"{fingerprint} is not approved; `forewarn keyholder status` lists who is"
                 )
+
+    def record_blame_checks(self, checks: Iterable[BlameCheck]) -> None:
+        rows = [(check.time, " ".join(check.members)) for check in checks]
+        with transaction(self._db):
+            self._db.executemany("INSERT INTO blame_checks VALUES (?, ?)", rows)
+
+    def blame_checks(self, last: int) -> list[BlameCheck]:
+        query = "SELECT * FROM blame_checks ORDER BY rowid DESC LIMIT ?"
+        rows = self._db.execute(query, (last or -1,)).fetchall()
+        return [BlameCheck(moment, members.split()) for moment, members in reversed(rows)]
+
+    def blame_check_count(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM blame_checks").fetchone()[0])
 
     def settings(self) -> KeySettings:
         return msgspec.convert(self._facts.get("settings", {}), KeySettings)
@@ -113,4 +129,5 @@ def status_of(state: Path) -> Status:
             fingerprint=enrolment.signer.identity.fingerprint,
             federation=enrolment.charter.federation,
             approved=store.approvals(),
+            blame_checks=store.blame_check_count(),
         )

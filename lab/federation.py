@@ -114,6 +114,15 @@ class Federation:
                 if job := member.contributor.job:
                     member.contributor.finish(member.make_update(job), wire.now)
 
+    def spend(self, days: int, on_version: Callable[[int], None] = lambda number: None) -> None:
+        """Runs until the last update of so many days is in."""
+        pace, told = self.coordinator.pace, 0
+        end = self.wire.now + days * DAY + pace.slot + pace.lead + 2 * _STEP_SECONDS
+        while self.wire.now < end:
+            self.run(_STEP_SECONDS)
+            if told < (told := self.store.versions.current):
+                on_version(told)
+
     def latest(self) -> SharedVersion:
         versions, charter = self.store.versions, self.store.founding.charter
         return load_version(charter.policy, charter.salt, versions.version(versions.current))
@@ -129,11 +138,5 @@ def train_encrypted(
     for number, alerts in enumerate(members):
         days = host_days_by_day(alerts).values()
         federation.add_member(f"member {number}").days = dict(enumerate(days, FIRST_DAY))
-    pace = federation.coordinator.pace
-    longest = max(len(member.days) for member in federation.members)
-    end, told = federation.wire.now + longest * DAY + pace.slot + pace.lead + 2 * _STEP_SECONDS, 0
-    while federation.wire.now < end:
-        federation.run(_STEP_SECONDS)
-        if told < (told := federation.store.versions.current):
-            on_version(told)
+    federation.spend(max(len(member.days) for member in federation.members), on_version)
     return federation.latest()

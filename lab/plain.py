@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from forewarn.agent.alert import Alert
 from forewarn.coordinator.buffer import buffer_size
 from forewarn.coordinator.learning import advance, first_version
+from forewarn.coordinator.rules import DEFAULT_RULE, Referee
 from forewarn.core.gate import choose_gate
 from forewarn.core.layout import Layout
 from forewarn.core.policy import LEAST_MEMBERS, Policy
@@ -40,24 +41,34 @@ class Sum(NamedTuple):
 class Learner:
     """The coordinator's side of learning, in memory."""
 
-    def __init__(self, policy: Policy, random: np.random.Generator, salt: bytes) -> None:
-        self._policy, self._random, self._salt = policy, random, salt
+    def __init__(
+        self, policy: Policy, random: np.random.Generator, salt: bytes, rule: str = DEFAULT_RULE
+    ) -> None:
+        self._rule, self._referee = rule, Referee(policy.model.parameters)
+        self.policy, self._random, self._salt = policy, random, salt
         self.version, self.progress = first_version(policy, random)
         self.newest = load_version(policy, salt, self.version)
 
     def assignment(self) -> Assignment:
         """From the newest version, under a newly chosen gate."""
         importance = np.frombuffer(self.progress.importance)
-        layout = Layout(self._policy, choose_gate(self._policy, importance, self._random))
-        return Assignment(self._policy, layout, self.newest, self.version.clip)
+        layout = Layout(self.policy, choose_gate(self.policy, importance, self._random))
+        return Assignment(self.policy, layout, self.newest, self.version.clip)
 
     def learn(
-        self, layout: Layout, total: Values, weights: Sequence[float], factor: float, day: int
+        self,
+        layout: Layout,
+        total: Values,
+        weights: Sequence[float],
+        factor: float,
+        day: int,
+        members: Sequence[int] = (),
     ) -> None:
+        total, _ = self._referee.admit(self._rule, layout, total, weights, self.progress, members)
         self.version, self.progress = advance(
-            self._policy, layout, self.version, self.progress, total, weights, factor, day
+            self.policy, layout, self.version, self.progress, total, weights, factor, day
         )
-        self.newest = load_version(self._policy, self._salt, self.version)
+        self.newest = load_version(self.policy, self._salt, self.version)
 
 
 def add(layout: Layout, members: list[int], updates: Values) -> Values:
@@ -71,6 +82,7 @@ def federate(
     *,
     size: int | None = None,
     combine: Combine = add,
+    rule: str = DEFAULT_RULE,
     salt: bytes | None = None,
     behind: int = _VERSIONS_BEHIND,
 ) -> Iterator[Sum]:
@@ -81,25 +93,27 @@ def federate(
     """
     random = np.random.default_rng(seed)
     drawn_salt = random.bytes(16)
-    learner = Learner(policy, random, salt or drawn_salt)
+    learner = Learner(policy, random, salt or drawn_salt, rule)
     count = len(days[0])
     size = size or buffer_size(count, min(LEAST_MEMBERS, count))
-    turns = [
-        (day, number)
-        for day in range(len(days))
-        for _ in range(policy.slots)
-        for number in range(count)
-    ]
-    recent: deque[Assignment] = deque(maxlen=1 + behind)
-    for start in range(0, len(turns) - size + 1, size):
-        recent.append(learner.assignment())
-        assignment = recent[0]._replace(layout=recent[-1].layout)
-        taken = turns[start : start + size]
+    for assignment, taken in take_turns(learner, len(days), count, size, behind):
         day, members = taken[0][0], [number for _, number in taken]
         updates = np.array([days[when][number](assignment, random) for when, number in taken])
         if (total := combine(assignment.layout, members, updates)) is not None:
-            learner.learn(assignment.layout, total, [1.0] * size, 1, day)
+            learner.learn(assignment.layout, total, [1.0] * size, 1, day, members)
         yield Sum(day, assignment, members, updates, learner.newest)
+
+
+def take_turns(
+    learner: Learner, days: int, members: int, size: int, behind: int = _VERSIONS_BEHIND
+) -> Iterator[tuple[Assignment, list[tuple[int, int]]]]:
+    """For each sum, what its updates start from, and the day and member of each."""
+    slots = learner.policy.slots
+    turns = [(day, m) for day in range(days) for _ in range(slots) for m in range(members)]
+    recent: deque[Assignment] = deque(maxlen=1 + behind)
+    for start in range(0, len(turns) - size + 1, size):
+        recent.append(learner.assignment())
+        yield recent[0]._replace(layout=recent[-1].layout), turns[start : start + size]
 
 
 def final_version(sums: Iterable[Sum]) -> SharedVersion:
@@ -108,7 +122,7 @@ def final_version(sums: Iterable[Sum]) -> SharedVersion:
 
 def honest_days(
     members: Sequence[Sequence[Alert]], *, gradient: bool = True, sketch: bool = True
-) -> list[list[Member]]:
+) -> list[list[Honest]]:
     """Members spend their n-th day of alerts together."""
     days = [list(host_days_by_day(alerts).values()) for alerts in members]
     return [

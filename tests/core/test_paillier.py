@@ -42,16 +42,25 @@ def test_phe_decrypts_ours_and_ours_decrypt_and_add_phes():
 
 def test_a_randomiser_is_h_to_the_n_to_a_fresh_power_of_half_the_keys_length(monkeypatch):
     drawn, randbits = [], secrets.randbits
+    monkeypatch.setattr(secrets, "randbits", lambda bits: drawn.append(randbits(bits)) or drawn[-1])
+    made = paillier.randomisers(KEY.public, 2)
+    width, tables, columns = paillier.Comb.best(1024, 2)
+    assert width * tables * columns >= 1024 and made[0] != made[1]
+    for randomiser, rounds in zip(made, (drawn[:columns], drawn[columns:]), strict=True):
+        # Each random bit is one bit of the exponent.
+        exponent = sum(
+            (digits >> place & 1) << (place * columns + column)
+            for column, digits in enumerate(reversed(rounds))
+            for place in range(width * tables)
+        )
+        assert randomiser == pow(KEY.public.h, N * exponent, N * N)
 
-    def recorded(bits):
-        assert bits >= 1024
-        drawn.append(randbits(bits))
-        return drawn[-1]
 
-    monkeypatch.setattr(paillier.secrets, "randbits", recorded)
-    ciphertexts = paillier.encrypt(KEY.public, [5, 5])
-    assert ciphertexts == [(1 + 5 * N) * pow(KEY.public.h, N * r, N * N) % N**2 for r in drawn]
-    assert ciphertexts[0] != ciphertexts[1]
+def test_a_randomiser_that_was_made_ahead_is_used_once():
+    ready = paillier.randomisers(KEY.public, 3)
+    made = set(ready)
+    ciphertexts = [one for _ in range(2) for one in paillier.encrypt(KEY.public, [0, 0], ready)]
+    assert ready == [] and len(set(ciphertexts)) == 4 and made < set(ciphertexts)
 
 
 slot_values = st.one_of(
@@ -72,7 +81,7 @@ def test_the_weighted_sum_under_encryption_is_exact_at_the_extremes_of_every_slo
     # Only the first two plaintexts hold values.
     encrypted = [paillier.encrypt(KEY.public, packing.pack(one)[:2]) for one in values]
     opened = KEY.decrypt(paillier.weighted_sum(KEY.public, encrypted, weights))
-    total = packing.unpack(opened + [0] * (packing.plaintexts - 2), sum(weights))
+    total = packing.unpack(opened)[: values.shape[1]]
     np.testing.assert_array_equal(total, weights @ values)
 
 
@@ -80,7 +89,7 @@ def test_the_weighted_sum_under_encryption_is_exact_at_the_extremes_of_every_slo
 def test_packing_round_trips_for_any_key_size_and_length(bits, length, seed):
     packing = Packing(2 ** (bits - 1) + 1, length)
     values = np.random.default_rng(seed).integers(-MAX_VALUE, MAX_VALUE + 1, length)
-    np.testing.assert_array_equal(packing.unpack(packing.pack(values), 1), values)
+    np.testing.assert_array_equal(packing.unpack(packing.pack(values))[:length], values)
 
 
 @given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=50))
@@ -96,8 +105,8 @@ def test_quantising_is_unbiased():
     )
 
 
-@pytest.mark.parametrize("junk", [N // 3, MAX_VALUE + 1, 1 << (24 * 10)])
-def test_a_sum_that_no_well_formed_updates_have_is_refused(junk):
+@pytest.mark.parametrize("junk", [N // 3, 1 << (24 * SLOTS), N - (1 << (24 * SLOTS))])
+def test_a_sum_that_does_not_fit_its_slots_is_refused(junk):
     packing = Packing(N, 10)
     with pytest.raises(PeerError, match="sum"):
-        packing.unpack([junk] + [0] * (packing.plaintexts - 1), total_weight=1)
+        packing.unpack([junk] + [0] * (packing.plaintexts - 1))

@@ -5,14 +5,15 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from forewarn.coordinator.checks import checked_sum
 from forewarn.core import paillier
-from forewarn.core.encrypted_update import public_key, read_sum
+from forewarn.core.encrypted_update import public_key
 from forewarn.core.envelope import Signer, digest_of, own_body
 from forewarn.core.errors import PeerError
 from forewarn.core.identity import Identity
 from forewarn.core.layout import Layout
 from forewarn.core.messages import Opened, OpenRequest, Refusal, Update
-from forewarn.core.packing import STEPS_PER_DEVIATION
+from forewarn.core.packing import STEPS_PER_DEVIATION, Packing
 from forewarn.core.pads import open_seed, remove_pads, seal_seed
 from forewarn.core.party import COORDINATOR
 from forewarn.keyholder.epoch import Epoch
@@ -46,6 +47,11 @@ def coordinator_seed(federation, member, signed):
 
 def key_of(federation):
     return public_key(federation.keyholder.epochs[-1].key)
+
+
+def read_sum(opened, seeds, weights, layout, key):
+    plaintexts = remove_pads(paillier.from_bytes(opened, key.plaintext_bytes), seeds, weights, key)
+    return checked_sum(plaintexts, weights, layout, Packing(key.n, layout.size))
 
 
 def assert_is(found, values, weight=1):

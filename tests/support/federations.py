@@ -25,7 +25,7 @@ def small_federation(members=3, policy=POLICY, **options):
     return federation
 
 
-def planted(federation, member, seed=0, **changes):
+def planted(federation, member, seed=None, **changes):
     """A signed update of known values, and those values."""
     charter, key = federation.store.founding.charter, federation.keyholder.epochs[-1].key
     gate = changes.get("gate", federation.store.versions.gate()[1])
