@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forewarn.agent.novelty.neighbours import neighbours
+from forewarn.agent.novelty.presence_prior import presence_odds
 from forewarn.core.hashing import is_site_local
+from forewarn.core.presence import Presence, Report
 from forewarn.core.sketch import ESTABLISHED, Sketch, SketchReader, SketchSpec, places_of
 
 MOST_NODES = 160
@@ -33,6 +35,7 @@ class RuleIndex:
         self.signatures: list[str] = []
         self.numbers: dict[str, int] = {}
         self.places = places_of(spec, salt, ())
+        self._bits: list[int] = []
 
     def include(self, signatures: Iterable[str]) -> None:
         added = [s for s in signatures if s not in self.numbers and not is_site_local(s)]
@@ -41,17 +44,30 @@ class RuleIndex:
             self.signatures += added
             self.places = np.hstack([self.places, places_of(self.spec, self.salt, added)])
 
+    def bits(self, report: Report) -> NDArray[np.intp]:
+        """In the presence report. Hashed on demand, as few federations have one."""
+        self._bits += [report.bit_of(self.salt, s) for s in self.signatures[len(self._bits) :]]
+        return np.array(self._bits, np.intp)
+
 
 class FederatedGraph:
     """The signatures that stand out from the noise, linked where hosts had them back to back."""
 
-    def __init__(self, sketch: Sketch, index: RuleIndex, fired: Collection[str]) -> None:
+    def __init__(
+        self,
+        sketch: Sketch,
+        index: RuleIndex,
+        fired: Collection[str],
+        presence: Presence | None = None,
+    ) -> None:
         reader = SketchReader(index.spec, sketch)
         scores = reader.scores(index.places)
         odds = np.full(len(scores), _RULE_ODDS, np.float32)
         for number in _best(np.where(scores > ESTABLISHED, scores, 0), MOST_NODES):
             near = neighbours(index.signatures[number])
             odds[[index.numbers[s] for s in near if s in index.numbers]] = _NEIGHBOUR_ODDS
+        if presence is not None:
+            odds += presence_odds(presence, index.bits(presence.report))
         belief = _belief(scores, odds)
         # The root, because a few scans reach far more hosts than sites.
         strength = np.where(belief > _LEAST_BELIEF, belief * np.sqrt(np.abs(scores)), 0)

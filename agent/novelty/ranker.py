@@ -117,7 +117,7 @@ class NewSignatures:
             index = self._index = RuleIndex(version.sketch_spec, version.salt)
             index.include(self._rules)
         index.include(fired)
-        return FederatedGraph(version.sketch, index, fired)
+        return FederatedGraph(version.sketch, index, fired, version.presence)
 
 
 def _worth(new: NewSignature) -> float:
