@@ -74,8 +74,9 @@ def restore(service: str, archive: Path, state: Path) -> Manifest:
 def _files(state: Path) -> dict[Path, int]:
     return {
         path.relative_to(state): path.stat().st_ino
-        for path in sorted(state.rglob("[!.]*"))
+        for path in sorted(state.rglob("*"))
         if not path.name.endswith(_TRANSIENT)
+        and not any(part.startswith(".") for part in path.relative_to(state).parts)
         and path.name != RESTORED
         and path.is_file()
         and not path.is_symlink()

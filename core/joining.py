@@ -87,7 +87,8 @@ async def join(state: Path, invitation: Invitation, keyholder: str | None) -> En
     charter, now = invitation.charter, time.time()
     before = load_enrolment(state)
     if before and before.certificate:
-        raise ForewarnError(f"{state} has already joined as {before.name}; give another --state")
+        cure = "run `forewarn agent leave` first" if before.keyholder else "give another --state"
+        raise ForewarnError(f"{state} has already joined as {before.name}; {cure}")
     if now > invitation.expiry:
         raise ForewarnError("the token has expired; ask the coordinator's operator for a new one")
     applicant = Enrolment(before.seed if before else Identity().seed, charter, keyholder, now)

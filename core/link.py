@@ -17,6 +17,7 @@ from forewarn.core.database import STORAGE_ERRORS
 from forewarn.core.errors import PeerError
 from forewarn.core.lifetime import run_first
 from forewarn.core.logs import is_worth_logging
+from forewarn.core.mqtt_client import MqttClient
 from forewarn.core.party import Letter, Party
 from forewarn.core.tls import Credentials
 from forewarn.core.topics import sender_of, topic
@@ -41,6 +42,8 @@ class Link:
     ) -> None:
         """`limit` caps a message's size. Unless `paced`, its peers may send at any rate."""
         self.fault: str | None = "not connected yet"
+        self.last_heard = time.monotonic()
+        """When the party last took a message without refusing it."""
         self._party = party
         self._credentials = credentials
         self._tick_seconds = tick_seconds
@@ -81,7 +84,7 @@ class Link:
         self._name = credentials.name
         self._heard, self._subscribed = (frozenset(), frozenset()), set()
         inbox: asyncio.Queue[aiomqtt.Message] = asyncio.Queue(_QUEUED_PACKETS)
-        async with aiomqtt.Client(
+        async with MqttClient(
             credentials.broker.host,
             credentials.broker.port,
             identifier=self._name,
@@ -151,8 +154,11 @@ class Link:
         sender = sender_of(message.topic.value)
 
         def receive(now: float) -> list[Letter]:
-            payload = self._assembler.add(sender, message.payload)
-            return [] if payload is None else self._party.receive(sender, payload, now)
+            if (payload := self._assembler.add(sender, message.payload)) is None:
+                return []
+            letters = self._party.receive(sender, payload, now)
+            self.last_heard = time.monotonic()
+            return letters
 
         return self._ask(receive, sender)
 

@@ -43,7 +43,7 @@ groups:
       - alert: ForewarnBlameCheck
         expr: increase(forewarn_blame_checks_total[1h]) > 0
         annotations:
-          summary: The coordinator says that a sum failed. `forewarn keyholder status` lists the checks.
+          summary: The coordinator says that a sum failed. See `forewarn keyholder checks`.
       - alert: ForewarnManyRefusals
         expr: increase(forewarn_refused_total[1h]) > 100
         annotations:

@@ -30,6 +30,7 @@ from forewarn.core.version import SharedVersion
 
 _POLL_SECONDS = 1.0
 _RETRY_SECONDS = 30
+_SILENT_SECONDS = 300
 # With slots shorter than this, loading torch for each would be most of the work.
 _KEEP_TRAINER_SECONDS = 300
 
@@ -100,7 +101,7 @@ class Membership:
             head = contributor.head and own_body(contributor.head, Head)
             status |= {
                 "connected": link.fault is None,
-                "obstacle": link.fault or self._fault or contributor.obstacle,
+                "obstacle": self._obstacle(contributor, link),
                 "training": contributor.job is not None,
                 "refused": dict(contributor.refused),
                 "audit_head": f"{head.sequence}:{head.hash.hex()}" if head else None,
@@ -114,13 +115,19 @@ class Membership:
             "budget_epsilon_total": sum(day.epsilon for day in self._ledger.days()),
             "key_rotation_age": time.time() - issued if issued else None,
             "forewarn_broker_connected": link.fault is None if link else None,
-            "forewarn_contributing": not self.status()["obstacle"] if link else None,
+            "forewarn_contributing": self._session and not self._obstacle(*self._session),
             "forewarn_certificate_seconds_left": (
                 seconds_left(self._enrolment) if self._enrolment else None
             ),
             "forewarn_refused_total": dict(contributor.refused) if contributor else None,
             "forewarn_updates_waiting": len(self._ledger.outbox()),
         }
+
+    def _obstacle(self, contributor: Contributor, link: Link) -> str | None:
+        silence = time.monotonic() - link.last_heard
+        if link.fault is None and silence > _SILENT_SECONDS:
+            return f"the coordinator has not answered for {silence / 60:.0f} minutes"
+        return link.fault or self._fault or contributor.obstacle
 
     def _joined(self) -> Enrolment | None:
         enrolment = load_enrolment(self._state)

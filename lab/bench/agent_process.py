@@ -17,6 +17,7 @@ from forewarn.agent.places import SOCKET_NAME
 from forewarn.core.clock import DAY
 from forewarn.core.errors import ForewarnError
 from forewarn.core.policy import Policy
+from forewarn.lab.bench import usage
 from forewarn.lab.rig import Rig
 
 RULES = 50_000
@@ -70,12 +71,10 @@ class MeasuredAgent(NamedTuple):
             time.sleep(0.05)
 
     def cpu_seconds(self) -> float:
-        threads = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
-        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+        return usage.cpu_seconds(self.pid)
 
     def peak_megabytes(self) -> float:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+        return usage.megabytes("VmHWM", self.pid)
 
 
 @contextmanager

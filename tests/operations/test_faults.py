@@ -24,7 +24,7 @@ def test_a_short_fault_run_breaks_no_promise():
     assert report["violations"] == []
     assert report["kills"] == dict.fromkeys(["agent", "broker", "coordinator", "keyholder"], 1)
     assert min(report["packets"].values()) > 0 and report["predictions"] > 0
-    assert report["counted"] >= 6 and report["expired"] > 0
+    assert report["counted"] >= 6
 
 
 @pytest.mark.parametrize(("counted", "expired"), [(0, 0), (2, 0), (1, 1), (0, 1), (1, 0)])

@@ -1,6 +1,7 @@
 """A party against a broker or coordinator that misbehaves."""
 
 import asyncio
+import socket
 import ssl
 import time
 from collections import Counter
@@ -18,6 +19,7 @@ from forewarn.core.identity import Identity
 from forewarn.core.joining import welcomed
 from forewarn.core.link import Link
 from forewarn.core.messages import Welcome
+from forewarn.core.mqtt_client import MqttClient
 from forewarn.core.party import Letter, guest_name
 from forewarn.core.policy import Policy
 from forewarn.core.tls import Address
@@ -75,6 +77,16 @@ async def test_a_connection_that_is_lost_in_the_middle_of_a_publish_is_given_up(
 
     with pytest.raises(aiomqtt.MqttError):
         await converse(tmp_path, broker, [Letter("anyone", "open", bytes(32 << 20))])
+
+
+async def test_a_socket_that_closes_just_after_a_publish_is_not_watched():
+    errors, (sock, other_end) = [], socket.socketpair()
+    asyncio.get_running_loop().set_exception_handler(lambda loop, error: errors.append(error))
+    paho = MqttClient("127.0.0.1")._client
+    paho.on_socket_register_write(paho, None, sock)
+    sock.close(), other_end.close()
+    await asyncio.sleep(0)
+    assert errors == []
 
 
 def test_a_certificate_for_another_key_or_name_does_not_replace_a_good_one():
