@@ -59,11 +59,12 @@ class Exam:
         *columns, self.actual, self.paper = map(np.concatenate, zip(*pieces, strict=True))
         self.features = Features(*columns)
 
-    def answers(self, model: SharedModel) -> Ids:
-        """For each question, the TOP likeliest as indices into `names`, or NOTHING."""
+    def answers(self, model: SharedModel, rows: Ids | None = None) -> Ids:
+        """For all questions or some, the TOP likeliest as indices into `names`, or NOTHING."""
+        rows = np.arange(len(self.actual)) if rows is None else rows
         batches = (
-            Features(*(column[start : start + _BATCH] for column in self.features))
-            for start in range(0, len(self.actual), _BATCH)
+            Features._make(column[rows[start : start + _BATCH]] for column in self.features)
+            for start in range(0, len(rows), _BATCH)
         )
         return np.concatenate([self._ranked(model, batch) for batch in batches])
 

@@ -24,29 +24,14 @@ class Honest:
         """A part that is switched off holds noise alone."""
         self._trained = [day for day in host_days if gradient and len(day.times) > 1]
         # Without its times, `release` sketches a host-day and takes no gradient of it.
-        self._sketched = [day._replace(times=()) for day in host_days if sketch]
+        self.sketched = [day._replace(times=()) for day in host_days if sketch]
         self._kept: dict[tuple[int, int], Examples] = {}
         self._kept_for: tuple[int, bytes | None] | None = None
 
-    def __call__(
-        self, assignment: Assignment, random: np.random.Generator, noise: float = 1.0
-    ) -> NDArray[np.float64]:
-        """`noise` scales the noise: the sum of n members' updates is one update of all their
-        host-days with √n times as much."""
-        layout, model, device = assignment.layout, assignment.version.model, best_device()
-        values = release(
-            assignment, self._sketched.copy, device, lambda size: random.normal(0, noise, size)
-        )
-        examples = self._examples(assignment.version, random)
-        found = clipped_sum(
-            model.spec, model.weights, examples, assignment.clip, layout.passed, device
-        )
-        parts = layout.split(values)
-        parts.counts[:] += (found.unclipped, found.clipped)
-        parts.gradient[:] += found.total
-        return values
+    def __call__(self, assignment: Assignment, random: np.random.Generator) -> NDArray[np.float64]:
+        return joint_update([self], assignment, random, noise=1)
 
-    def _examples(self, version: SharedVersion, random: np.random.Generator) -> Iterator[Examples]:
+    def examples(self, version: SharedVersion, random: np.random.Generator) -> Iterator[Examples]:
         spec = version.model.spec
         wanted = (spec.window, version.salt if spec.embedding else None)
         if wanted != self._kept_for:
@@ -56,3 +41,18 @@ class Honest:
             if (key := (number, draw)) not in self._kept:
                 self._kept[key] = examples_of(day, version.model, np.random.default_rng(key))
             yield self._kept[key]
+
+
+def joint_update(
+    members: Sequence[Honest], assignment: Assignment, random: np.random.Generator, noise: float
+) -> NDArray[np.float64]:
+    """One update of all their host-days. With `noise` √n, it is the sum of n members' updates."""
+    layout, model, device = assignment.layout, assignment.version.model, best_device()
+    sketched = [day for member in members for day in member.sketched]
+    values = release(assignment, sketched.copy, device, lambda size: random.normal(0, noise, size))
+    examples = (one for member in members for one in member.examples(assignment.version, random))
+    found = clipped_sum(model.spec, model.weights, examples, assignment.clip, layout.passed, device)
+    parts = layout.split(values)
+    parts.counts[:] += (found.unclipped, found.clipped)
+    parts.gradient[:] += found.total
+    return values
