@@ -9,6 +9,7 @@ import typer
 from forewarn.cli import (
     agent,
     ask,
+    attack,
     audit,
     backtest,
     backup,
@@ -26,6 +27,7 @@ from forewarn.cli import (
     membership,
     read,
     replay,
+    study,
 )
 from forewarn.core.errors import ForewarnError
 from forewarn.core.extras import NO_TORCH
@@ -57,6 +59,7 @@ _add(app, backup.backup, backup.restore)
 _add(lab, replay.replay, audit.audit, faults.faults, bench.bench)
 _add(coordinator.app, coordinator_defence.defence, coordinator_defence.quarantine)
 _add(coordinator.app, coordinator_defence.lift)
+_add(lab, attack.attack, study.study)
 app.add_typer(agent.app, name="agent")
 app.add_typer(coordinator.app, name="coordinator")
 app.add_typer(keyholder.app, name="keyholder")

@@ -30,7 +30,7 @@ def epsilon_spent(budget: float, delta: float) -> float:
     if budget == 0:
         return 0.0
     _, epsilon = bisect(lambda epsilon: _delta(math.sqrt(budget), epsilon) <= delta, upper=700)
-    return epsilon
+    return round(epsilon, 9)
 
 
 def budget_of_pure(epsilon: float) -> float:

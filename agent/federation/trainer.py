@@ -13,6 +13,7 @@ import msgspec
 from forewarn.agent.federation.job import Job
 from forewarn.core.messages import Update
 
+CHILD_MODULE = "forewarn.agent.federation.trainer_process"
 LENGTH_BYTES = 4
 
 
@@ -28,7 +29,7 @@ class Trainer:
     async def start(self) -> Process:
         if self._child is None:
             self._child = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "forewarn.agent.federation.trainer_process"),
+                *(sys.executable, "-P", "-m", CHILD_MODULE),
                 self._database,
                 stdin=PIPE,
                 stdout=PIPE,

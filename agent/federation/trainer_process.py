@@ -13,7 +13,8 @@ def main(database: Path) -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # It ends quietly if the daemon was killed.
     # Before the imports, which are much of the work.
     os.nice(19)
-    with suppress(OSError):
+    with suppress(OSError, AttributeError):  # Linux has these.
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))  # gives way at once
         Path("/proc/self/oom_score_adj").write_text("1000")  # killed before the IPS is
 
     import msgspec

@@ -1,20 +1,26 @@
 """A real `forewarn agent run` to measure, with generated rules and alerts."""
 
+import os
 import random
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from ipaddress import IPv4Address
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
 
 from forewarn.agent.alert import Alert
 from forewarn.agent.client import Client
+from forewarn.agent.federation.trainer import CHILD_MODULE, LENGTH_BYTES
 from forewarn.agent.places import SOCKET_NAME
-from forewarn.core.clock import DAY
+from forewarn.agent.store import DATABASE_NAME
+from forewarn.core.clock import DAY, WALL_CLOCK
 from forewarn.core.errors import ForewarnError
 from forewarn.core.policy import Policy
 from forewarn.lab.bench import usage
@@ -105,7 +111,11 @@ def lone_agent() -> Iterator[MeasuredAgent]:
 
 @contextmanager
 def member_agent() -> Iterator[MeasuredAgent]:
-    """The same in a real federation of three, once it uses a shared model. Slots last seconds."""
+    """The same with a shared model from a real federation of three.
+
+    Once it has a version, the other members stop, as they would have machines of their own, and
+    its clock goes at the real pace.
+    """
     names = ["measured", "second", "third"]
     with TemporaryDirectory() as name, Rig(Path(name), Policy(slots=48), _SLOT_SECONDS) as rig:
         rig.start_services()
@@ -115,8 +125,39 @@ def member_agent() -> Iterator[MeasuredAgent]:
             rig.start_agent(member, int(time.time() // DAY), at=time.time() + 3)
         with rig.client("measured") as client:
             rig.wait_for(lambda: client.status().model_version, "a first version")
+        rig.stop(*names)
+        rig.clocks["measured"] = WALL_CLOCK
+        rig.start("measured")
+        with rig.client("measured") as client:
             pid, socket = rig.processes["measured"].pid, rig.folder / "measured" / SOCKET_NAME
             yield MeasuredAgent(rig.log_of("measured"), socket, pid, client)
+
+
+@contextmanager
+def training(agent: MeasuredAgent) -> Iterator[Callable[[], float]]:
+    """The real training process, without a pause, on the agent's alerts of today.
+
+    Gives a clock of that process's CPU seconds. It is not the agent's child here, so the scheduler
+    would not always rank it below the agent: the agent gets one core, and all else the others.
+    """
+    from forewarn.lab.bench.contribution import first_job  # It loads torch.
+
+    job = first_job()
+    own, *others = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(agent.pid, [own])
+    os.sched_setaffinity(0, others or [own])
+    encoded = msgspec.msgpack.encode(
+        replace(job, slot=job.slot._replace(day=int(time.time() // DAY)))
+    )
+    command = [sys.executable, "-m", CHILD_MODULE, str(agent.socket.with_name(DATABASE_NAME))]
+    with TemporaryFile() as jobs:
+        jobs.write((len(encoded).to_bytes(LENGTH_BYTES) + encoded) * 100)
+        jobs.seek(0)
+        with subprocess.Popen(command, stdin=jobs, stdout=subprocess.DEVNULL) as child:
+            try:
+                yield lambda: usage.cpu_seconds(child.pid)
+            finally:
+                child.kill()
 
 
 def _write_rules(folder: Path) -> Path:

@@ -13,9 +13,8 @@ from forewarn.agent.federation.host_days import HostDays
 from forewarn.agent.federation.job import Job
 from forewarn.agent.federation.tables import add_tables
 from forewarn.agent.federation.trainer import Trainer
-from forewarn.agent.store import Store
+from forewarn.agent.store import DATABASE_NAME, Store
 from forewarn.core.clock import DAY
-from forewarn.core.messages import Update
 from forewarn.core.policy import Policy
 from forewarn.keyholder.protocol import KeySettings
 from forewarn.lab.bench.row import Row
@@ -24,7 +23,8 @@ from forewarn.lab.synthetic import synthetic_alerts
 
 
 def run() -> list[Row]:
-    policy, rows = Policy(), []
+    job, rows = first_job(), []
+    slots = job.charter.policy.slots
     for hosts in (100, 1000, 10_000):
         with TemporaryDirectory() as folder, closing(Store(Path(folder))) as store:
             add_tables(store.connection)
@@ -34,34 +34,33 @@ def run() -> list[Row]:
             )
             with store.transaction():
                 pool.add(alerts)
-            seconds, size = _one_update(policy, Path(folder, "agent.db"))
+            seconds, size = asyncio.run(_one_update(job, Path(folder, DATABASE_NAME)))
         unit = (
             f"CPU s a day, {len({alert.host for alert in alerts}):,} hosts, {len(alerts):,} alerts"
         )
-        rows.append(Row(f"contribution_{hosts}", policy.slots * seconds, unit))
+        rows.append(Row(f"contribution_{hosts}", slots * seconds, unit))
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
     return [
         *rows,
-        Row("contribution_bytes", policy.slots * size, "bytes of ciphertext a day"),
+        Row("contribution_bytes", slots * size, "bytes of ciphertext a day"),
         Row("contribution_memory", peak, "MiB, the training process's peak"),
     ]
 
 
-def _one_update(policy: Policy, database: Path) -> tuple[float, int]:
-    federation, updates = Federation(policy, KeySettings()), []
-
-    async def train(job: Job) -> Update:
-        trainer = Trainer(database)
-        # The federation's time is simulated, and the trainer's deadline is not.
-        key = replace(job.key, expiry=time.time() + DAY)
-        updates.append(await trainer.train(replace(job, key=key)))
-        await trainer.stop()
-        return updates[0]
-
-    federation.add_member("member").make_update = lambda job: asyncio.run(train(job))
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    while not updates:
+def first_job() -> Job:
+    """A job of a real federation under the default policy, for the pool of FIRST_DAY."""
+    federation = Federation(Policy(), KeySettings())
+    jobs: list[Job] = []
+    federation.add_member("member").make_update = jobs.append  # type: ignore[assignment]
+    while not jobs:
         federation.run(1)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, len(
-        updates[0].ciphertexts
-    )
+    # The federation's time is simulated, and the trainer's deadline is not.
+    return replace(jobs[0], key=replace(jobs[0].key, expiry=time.time() + DAY))
+
+
+async def _one_update(job: Job, database: Path) -> tuple[float, int]:
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    trainer = Trainer(database)
+    update = await trainer.train(job)
+    await trainer.stop()
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, len(update.ciphertexts)

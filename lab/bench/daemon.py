@@ -1,16 +1,24 @@
 """The real agent process: how fast it takes alerts in, and how fast it answers meanwhile."""
 
+import os
 import random
+import signal
 import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
-from statistics import fmean, quantiles
+from statistics import quantiles
 
 import msgspec
 
 from forewarn.agent.alert import Alert
 from forewarn.agent.client import observe_request
-from forewarn.lab.bench.agent_process import MeasuredAgent, attacks, lone_agent, member_agent
+from forewarn.lab.bench.agent_process import (
+    MeasuredAgent,
+    attacks,
+    lone_agent,
+    member_agent,
+    training,
+)
 from forewarn.lab.bench.row import Row
 from forewarn.lab.eve_log import append_alerts
 
@@ -18,6 +26,7 @@ BACKLOG = 150_000
 HOSTS = 2000
 ARRIVAL_RATE = 1000
 LATENCY_SECONDS = 12
+_SETTLING_SECONDS = 3
 
 
 def run() -> list[Row]:
@@ -30,13 +39,21 @@ def run() -> list[Row]:
         rows += intake("daemon_observe", agent, lambda: agent.client.observe_many(alerts))
     with member_agent() as agent, socket.socket(socket.AF_UNIX) as pusher:
         rows += intake("daemon_follow_member", agent, followed(agent, alerts))
-        rows += latency("predict_p99", agent, arriving, lambda one: append_alerts(agent.log, [one]))
         pusher.connect(str(agent.socket))
+
+        def write(alert: Alert) -> None:
+            append_alerts(agent.log, [alert])
 
         def push(alert: Alert) -> None:
             pusher.sendall(msgspec.json.encode(observe_request(alert)) + b"\n")
 
-        rows += latency("predict_p99_while_observing", agent, arriving, push)
+        with training(agent) as trainers_cpu:
+            time.sleep(_SETTLING_SECONDS)
+            for name, send in {"predict_p99": write, "predict_p99_while_observing": push}.items():
+                before = trainers_cpu()
+                rows += latency(name, agent, arriving, send)
+                share = 100 * (trainers_cpu() - before) / LATENCY_SECONDS
+                rows.append(Row(f"{name}_training", share, "% of a core"))
     return rows
 
 
@@ -45,8 +62,10 @@ def followed(agent: MeasuredAgent, alerts: Sequence[Alert]) -> Callable[[], None
     append_alerts(draft := agent.log.with_suffix(".draft"), alerts)
 
     def land() -> None:
+        os.kill(agent.pid, signal.SIGSTOP)
         with agent.log.open("ab") as log:
             log.write(draft.read_bytes())
+        os.kill(agent.pid, signal.SIGCONT)
 
     return land
 
@@ -68,16 +87,13 @@ def latency(
     before = client.status()
     events = [(number / ARRIVAL_RATE, "send", alert) for number, alert in enumerate(alerts)]
     events += [(chance.uniform(0, LATENCY_SECONDS), "ask", one) for one in alerts[::6]]
-    events += [(tenth / 10, "look", alerts[0]) for tenth in range(10 * LATENCY_SECONDS)]
-    milliseconds, training = [], []
+    milliseconds = []
     began = time.perf_counter()
     for due, action, alert in sorted(events, key=lambda event: event[0]):
         time.sleep(max(began + due - time.perf_counter(), 0))
         asked = time.perf_counter()
         if action == "send":
             send(alert)
-        elif action == "look":
-            training.append(bool(client.status().federation.get("training")))
         else:
             client.predict(alert.host or "")
             milliseconds.append(1000 * (time.perf_counter() - asked))
@@ -87,5 +103,4 @@ def latency(
     yield Row(name, percentiles[98], "ms, p99")
     yield Row(f"{name}_median", percentiles[49], "ms")
     yield Row(f"{name}_intake", rate, "alerts/s meanwhile")
-    yield Row(f"{name}_training", 100 * fmean(training), "% of the time")
     yield Row(f"{name}_thinned", client.status().thinned - before.thinned, "alerts")
