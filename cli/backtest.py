@@ -11,6 +11,7 @@ import typer
 from forewarn.cli.ask import percent
 from forewarn.cli.output import AsJson, print_json, print_table
 from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
+from forewarn.cli.reports import Report, check_report_path, write_report
 from forewarn.core.errors import ForewarnError
 from forewarn.core.text import printable
 
@@ -25,9 +26,7 @@ def backtest(
         list[str],
         typer.Argument(metavar="FILE...", help="One site's logs, or - for standard input."),
     ],
-    report: Annotated[
-        Path | None, typer.Option(metavar="OUT.html", help="Also write a report for a browser.")
-    ] = None,
+    report: Report = None,
     rules: Annotated[
         list[str] | None,
         typer.Option(metavar="PATH", help="Rule files, for names and severities; repeatable."),
@@ -46,12 +45,11 @@ def backtest(
     """Score the predictor on one site's old log, beside simple baselines."""
     from forewarn.agent.forecast.settings import ForecastSettings
     from forewarn.agent.readers.files import read_alerts
-    from forewarn.core.files import write_private
     from forewarn.lab.backtest import backtest
     from forewarn.lab.backtest_report import render
 
     if report is not None:
-        _check_report_path(report)
+        check_report_path(report)
     known = _read_rules(rules or [])
     skipped: Counter[str] = Counter()
     alerts = list(read_alerts(files, read_settings(home_nets, timezone, date_order), skipped))
@@ -66,16 +64,7 @@ def backtest(
     else:
         _print_backtest(result)
     if report is not None:
-        write_private(report, render(result, [Path(file).name for file in files]).encode())
-        print(f"wrote {printable(str(report))}", file=sys.stderr)
-
-
-def _check_report_path(report: Path) -> None:
-    """Before the long run, and so that a slip of the shell cannot overwrite a log."""
-    if not report.parent.is_dir():
-        raise ForewarnError(f"cannot write {report}: there is no folder {report.parent}; create it")
-    if report.exists() and not (report.is_file() and report.suffix.lower() in (".html", ".htm")):
-        raise ForewarnError(f"{report} exists and is no report; give --report a name like out.html")
+        write_report(report, render(result, [Path(file).name for file in files]))
 
 
 def _read_rules(patterns: list[str]) -> dict[str, "Rule"]:
