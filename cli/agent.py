@@ -12,6 +12,7 @@ from forewarn.core.text import printable
 
 if TYPE_CHECKING:
     from forewarn.agent.api.messages import Status
+    from forewarn.agent.forecast.results import RunningScore
 
 app = typer.Typer(help="The daemon on a gateway.", no_args_is_help=True)
 
@@ -97,8 +98,28 @@ def status(
             for label, shares in accuracies.items()
         ),
     )
+    if found.model_version:
+        print(*_benefit(score), sep="\n", end="\n\n")
     rows = ([key.replace("_", " ").capitalize(), _plain(v)] for key, v in found.federation.items())
     print_table("Federation", ["", ""], rows)
+
+
+def _benefit(score: "RunningScore") -> Iterator[str]:
+    yield "What joining has given this site, as measured here and told to nobody:"
+    mixed, local, firsts = score.with_shared.top1, score.without_shared.top1, score.new_to_site
+    if mixed is not None and local is not None:
+        extra = round((mixed - local) * score.scored)
+        compared = (
+            f"{abs(extra):,} {'more' if extra > 0 else 'fewer'} than" if extra else "as many as"
+        )
+        yield f"  Right first choices over the last day: {compared} alone, of {score.scored:,}."
+    if firsts.alerts:
+        yield (
+            f"  Signatures new to this site: warned of {firsts.warned_with_shared:,} of "
+            f"{firsts.alerts:,} before they fired, against {firsts.warned_without_shared:,} alone."
+        )
+    else:
+        yield "  No signature new to this site has fired since the shared model came."
 
 
 def _facts(found: "Status") -> Iterator[tuple[str, str]]:

@@ -132,7 +132,8 @@ class Forecaster:
         return Watchlist(hosts, state.horizon, state.severity, as_of)
 
     def score(self) -> RunningScore:
-        return self._scoreboard.last_day(self._site.traffic.clock.now)
+        last_day = self._scoreboard.last_day(self._site.traffic.clock.now)
+        return msgspec.structs.replace(last_day, new_to_site=self._new.first_firings)
 
     def use_version(self, version: SharedVersion | None) -> None:
         self._save_tuning()

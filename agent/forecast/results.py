@@ -66,9 +66,20 @@ class Accuracy(msgspec.Struct, gc=False):
     change_top1: float | None = None
 
 
+class FirstFirings(msgspec.Struct, frozen=True, gc=False):
+    """Signatures that fired at this site for the first time, while it had a shared model."""
+
+    alerts: int = 0
+    warned_with_shared: int = 0
+    """Those among the first three of their host's `next_new` just before."""
+    warned_without_shared: int = 0
+
+
 class RunningScore(msgspec.Struct, gc=False):
     """Over the last day of the log's own time."""
 
     scored: int
     with_shared: Accuracy
     without_shared: Accuracy
+    new_to_site: FirstFirings = FirstFirings()
+    """These are rare, so they are counted from the start."""

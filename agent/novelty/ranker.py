@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from forewarn.agent.forecast.results import FirstFirings
+from forewarn.agent.novelty.evidence import Prediction
 from forewarn.agent.novelty.federated import FederatedGraph, RuleIndex
 from forewarn.agent.novelty.site import MOST_FIRED, SiteCounts
 from forewarn.agent.novelty.unfired import Unfired, UnfiredState
@@ -34,6 +36,7 @@ class _Header(msgspec.Struct):
 class _Learned(_Header):
     site: SiteCounts = msgspec.field(default_factory=SiteCounts)
     unfired: UnfiredState = msgspec.field(default_factory=UnfiredState)
+    first_firings: FirstFirings = FirstFirings()
 
 
 class NewSignatures:
@@ -44,6 +47,10 @@ class NewSignatures:
         self._learned = _Learned(FORMAT)
         self._version: SharedVersion | None = None
         self.use_rules(rules)
+
+    @property
+    def first_firings(self) -> FirstFirings:
+        return self._learned.first_firings
 
     def use_rules(self, rules: Collection[str]) -> None:
         self._rules = rules
@@ -62,6 +69,8 @@ class NewSignatures:
         """Takes an alert that is new to its host. `last_source` sent the host's previous one."""
         site = self._learned.site
         if signature not in site.fired:
+            if had and self._version is not None:
+                self._score_first_firing(had, signature, last_source)
             self._unfired.learn(had, signature)
         site.learn(had, signature, source, last_source)
 
@@ -71,24 +80,7 @@ class NewSignatures:
         The first three are the site's own first choice and the two others of most worth, in order
         of probability. The rest follow by worth.
         """
-        known = self._learned.site.predict(had, source)
-        alone, federated = self._unfired.opinions(had)
-
-        def unfired(signature: str) -> NewSignature:
-            chance = federated.chance(signature)
-            gain = max(1 - alone.chance(signature) / chance, 0.0)
-            return NewSignature(signature, known.never_fired * chance, gain, True)
-
-        most = max(k, _HEADLINE)
-        ranked = [NewSignature(s, known.chance(s), 0.0, False) for s in known.best(most)]
-        own_choice = ranked[:1]
-        for signature in alone.best(1):
-            if not ranked or known.never_fired * alone.chance(signature) > ranked[0].probability:
-                own_choice = [unfired(signature)]
-        ranked += map(unfired, federated.best(most))
-        ranked = list(dict.fromkeys(own_choice + sorted(ranked, key=_worth, reverse=True)))
-        ranked[:_HEADLINE] = sorted(ranked[:_HEADLINE], key=lambda new: -new.probability)
-        return ranked[:k]
+        return self._rank(had, source, k, *self._unfired.opinions(had))
 
     def forget(self, address: str) -> None:
         """Hosts are never stored here, but the senders of alerts are."""
@@ -106,6 +98,47 @@ class NewSignatures:
             )
         self._learned = msgspec.msgpack.decode(data, type=_Learned)
         self.use_version(self._version)
+
+    def _rank(
+        self,
+        had: Sequence[str],
+        source: str | None,
+        k: int,
+        alone: Prediction,
+        federated: Prediction,
+    ) -> list[NewSignature]:
+        known = self._learned.site.predict(had, source)
+
+        def unfired(signature: str) -> NewSignature:
+            chance = federated.chance(signature)
+            gain = max(1 - alone.chance(signature) / chance, 0.0)
+            return NewSignature(signature, known.never_fired * chance, gain, True)
+
+        most = max(k, _HEADLINE)
+        ranked = [NewSignature(s, known.chance(s), 0.0, False) for s in known.best(most)]
+        own_choice = ranked[:1]
+        for signature in alone.best(1):
+            if not ranked or known.never_fired * alone.chance(signature) > ranked[0].probability:
+                own_choice = [unfired(signature)]
+        ranked += map(unfired, federated.best(most))
+        ranked = list(dict.fromkeys(own_choice + sorted(ranked, key=_worth, reverse=True)))
+        ranked[:_HEADLINE] = sorted(ranked[:_HEADLINE], key=lambda new: -new.probability)
+        return ranked[:k]
+
+    def _score_first_firing(self, had: Sequence[str], signature: str, source: str | None) -> None:
+        alone, federated = self._unfired.opinions(had)
+        with_shared, without_shared = (
+            any(
+                new.signature == signature for new in self._rank(had, source, _HEADLINE, alone, one)
+            )
+            for one in (federated, alone)
+        )
+        before = self.first_firings
+        self._learned.first_firings = FirstFirings(
+            before.alerts + 1,
+            before.warned_with_shared + with_shared,
+            before.warned_without_shared + without_shared,
+        )
 
     def _decode(self, version: SharedVersion) -> FederatedGraph:
         index, fired = self._index, self._learned.site.fired
