@@ -16,6 +16,8 @@ from forewarn.core.errors import ForewarnError
 from forewarn.core.text import printable
 
 if TYPE_CHECKING:
+    from forewarn.agent.alert import Alert
+    from forewarn.agent.readers.settings import ReadSettings
     from forewarn.core.policy import Policy
     from forewarn.lab.replay import Replay
 
@@ -49,24 +51,30 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Score each member with a federation of them all, and alone."""
-    from forewarn.lab.members import read_members
-
     policy = _policy(epsilon)
-    skipped: Counter[str] = Counter()
-    members = read_members(directory, read_settings(home_nets, timezone, date_order), skipped)
-    for cause, count in skipped.most_common():
-        print(f"skipped {count}: {printable(cause)}", file=sys.stderr)
+    members = read_logs(directory, read_settings(home_nets, timezone, date_order))
 
     from forewarn.core.logs import log_to_stderr
     from forewarn.lab.replay import replay
 
     log_to_stderr()
     logging.getLogger("forewarn").setLevel(logging.WARNING)
-    result = replay(members, policy, draws, _show_progress)
+    result = replay(members, policy, draws, show_progress)
     if as_json:
         print_json(result)
     else:
         _print_replay(result)
+
+
+def read_logs(directory: Path, settings: "ReadSettings") -> dict[str, list["Alert"]]:
+    """One log for each member. Says what was skipped."""
+    from forewarn.lab.members import read_members
+
+    skipped: Counter[str] = Counter()
+    members = read_members(directory, settings, skipped)
+    for cause, count in skipped.most_common():
+        print(f"skipped {count}: {printable(cause)}", file=sys.stderr)
+    return members
 
 
 def _policy(epsilon: str | None) -> "Policy":
@@ -86,7 +94,7 @@ def _policy(epsilon: str | None) -> "Policy":
         ) from None
 
 
-def _show_progress(doing: str) -> None:
+def show_progress(doing: str) -> None:
     print(printable(doing), file=sys.stderr)
 
 

@@ -41,6 +41,11 @@ def questions_of(history: Sequence[Alert], scored: Sequence[Alert]) -> list[Ques
     ]
 
 
+def mean_over_members(hits: NDArray[np.bool_], member: Ids) -> float:
+    asked = np.bincount(member)
+    return float(np.mean(np.bincount(member, hits)[asked > 0] / asked[asked > 0]))
+
+
 class Exam:
     def __init__(
         self, papers: Sequence[Sequence[Question]], window: int, known: Iterable[str] = ()
@@ -69,11 +74,7 @@ class Exam:
         return np.concatenate([self._ranked(model, batch) for batch in batches])
 
     def top1(self, model: SharedModel) -> float:
-        return self.mean_over_papers(self.answers(model)[:, 0] == self.actual)
-
-    def mean_over_papers(self, hits: NDArray[np.bool_]) -> float:
-        asked = np.bincount(self.paper)
-        return float(np.mean(np.bincount(self.paper, hits)[asked > 0] / asked[asked > 0]))
+        return mean_over_members(self.answers(model)[:, 0] == self.actual, self.paper)
 
     def _ranked(self, model: SharedModel, features: Features) -> Ids:
         """`SharedModel.forecast` for many histories at once, in logarithms."""

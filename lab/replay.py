@@ -80,7 +80,7 @@ def _replay_member(
     """Also the federated scores of each draw."""
     number, alerts = list(members).index(name), members[name]
     progress(f"Scoring member {number + 1} of {len(members)}, {name}")
-    alone, federated = _score_member(alerts, version)
+    alone, federated = score_member(alerts, version)
     signatures = (alert.signature for log in members.values() for alert in log)
     # One blank rule for all, so that nothing tells a real signature from a decoy.
     rules = dict.fromkeys(rule_list(signatures), Rule(""))
@@ -111,7 +111,7 @@ def _summary(policy: Policy, scored: Sequence[tuple[MemberReplay, list[Scores]]]
     )
 
 
-def _score_member(alerts: Sequence[Alert], version: SharedVersion) -> tuple[Tally, Tally]:
+def score_member(alerts: Sequence[Alert], version: SharedVersion) -> tuple[Tally, Tally]:
     """Alone and federated. The version arrives after the history that it was trained on."""
     history, scored = split_history(alerts)
     alone, federated = Forecaster(), Forecaster()

@@ -43,7 +43,7 @@ def fedavg(
 ) -> SharedModel:
     """The mean of the last quarter's models, which spares it the luck of its last round."""
     models = fedavg_rounds(samples, holdings, rate, seed, left_out=left_out)
-    last = [model.weights for model in islice(models, rounds * 3 // 4, rounds)]
+    last = [model.weights for _, model in islice(models, rounds * 3 // 4, rounds)]
     return samples.model(torch.from_numpy(np.mean(last, axis=0)))
 
 
@@ -54,9 +54,9 @@ def fedavg_rounds(
     seed: int,
     local_steps: int = LOCAL_STEPS,
     left_out: int | None = None,
-) -> Iterator[SharedModel]:
-    """The plain mean of the local models, as in Cerberus. Leaving one out changes no other's
-    draws, so the two runs differ by that participant alone."""
+) -> Iterator[tuple[Ids, SharedModel]]:
+    """Who took part, and the plain mean of their models, as in Cerberus. Leaving one out changes no
+    other's draws, so the two runs differ by that participant alone."""
     random = np.random.default_rng(seed)
     weights = samples.first_weights(random)
     while True:
@@ -68,7 +68,7 @@ def fedavg_rounds(
             lengths = gradients.norm(dim=1, keepdim=True)
             local = local - rate * gradients / (lengths / _LONGEST_GRADIENT).clamp(min=1)
         weights = local[torch.from_numpy(taking_part != left_out)].mean(dim=0)
-        yield samples.model(weights)
+        yield taking_part, samples.model(weights)
 
 
 def _adam(

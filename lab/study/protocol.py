@@ -33,7 +33,9 @@ def train(
             assignment = assignment._replace(clip=first_clip)
         group = [days[day][member] for day, member in turns]
         total = copies * joint_update(group, assignment, random, math.sqrt(size / copies))
-        learner.learn(assignment.layout, total, [1.0] * (size * copies), 1, turns[0][0])
+        # The coordinator's leash follows each member, which it cannot do for copies.
+        senders = [member for _, member in turns] if copies == 1 else []
+        learner.learn(assignment.layout, total, [1.0] * (size * copies), 1, turns[0][0], senders)
     return learner.newest
 
 

@@ -46,7 +46,7 @@ class Samples:
     def gradients(self, weights: torch.Tensor, rows: NDArray[np.int64]) -> torch.Tensor:
         """Many models at once: one row of `weights` and of `rows` for each."""
         shapes = self.spec.shapes
-        flat = weights.split([height * width for height, width in shapes.values()], dim=1)
+        flat = torch.split(weights, [height * width for height, width in shapes.values()], dim=1)
         layers = {
             name: layer.reshape(-1, *shape)
             for (name, shape), layer in zip(shapes.items(), flat, strict=True)
