@@ -20,7 +20,6 @@ log = structlog.get_logger()
 class Reloadable:
     def __init__(self, config: AgentConfig) -> None:
         self.config = config
-        self._previous: AgentConfig | None = None
         self._changed = asyncio.Event()
 
     def reload(self, load: Callable[[], AgentConfig]) -> None:
@@ -33,23 +32,31 @@ class Reloadable:
         new = replace(new, **{key: getattr(self.config, key) for key in fixed})
         changed = _differing(self.config, new, new.__struct_fields__)
         log.info("configuration reloaded", changed=changed, need_a_restart=fixed)
-        self._switch(new, previous=self.config)
+        self._switch(new)
 
     async def keep_running(self, job: Job, *keys: str) -> None:
-        """Until cancelled. If `job` refuses a reloaded configuration, the one before returns."""
+        """Until cancelled. If `job` refuses reloaded settings, it gets those before them back.
+
+        Other jobs keep theirs, so that a busy port cannot undo a tightened privacy floor.
+        """
+        worked: AgentConfig | None = None
         while True:
             config = self.config
             try:
                 await self._run_until_changed(job, config, keys)
+                worked = config
             except ForewarnError as error:
                 if not _differing(config, self.config, keys):
-                    if self._previous is None:
+                    if worked is None:
                         raise
-                    self._switch(self._previous, previous=None)
-                log.error("the old configuration stays", error=str(error))
+                    self._switch(
+                        replace(self.config, **{key: getattr(worked, key) for key in keys})
+                    )
+                    worked = None
+                log.error("the old configuration stays", keys=keys, error=str(error))
 
-    def _switch(self, config: AgentConfig, previous: AgentConfig | None) -> None:
-        self.config, self._previous = config, previous
+    def _switch(self, config: AgentConfig) -> None:
+        self.config = config
         self._changed.set()
         self._changed = asyncio.Event()
 

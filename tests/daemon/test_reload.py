@@ -1,8 +1,15 @@
+import asyncio
 import signal
 import socket
 from urllib.error import URLError
 from urllib.request import ProxyHandler, build_opener
 
+from msgspec.structs import replace
+
+from forewarn.agent.config import AgentConfig
+from forewarn.agent.federation.privacy_floor import PrivacyFloor
+from forewarn.agent.reloading import Reloadable
+from forewarn.core.errors import ForewarnError
 from support.agents import cycle, eve, wait_for
 
 
@@ -42,3 +49,20 @@ def test_sighup_applies_a_good_file_and_survives_bad_ones_with_each_alert_counte
     reload(agent, f"metrics_port = {port}\n{both}", "configuration reloaded")
     assert "forewarn_alerts_total 17.0" in wait_for(lambda: metrics(port))
     assert agent.stop() == 0
+
+
+async def test_a_setting_that_fails_does_not_undo_a_floor_tightened_in_the_same_reload():
+    settings, ports = Reloadable(AgentConfig()), asyncio.Queue()
+
+    async def serve(config):
+        ports.put_nowait(config.metrics_port)
+        if config.metrics_port:
+            raise ForewarnError("the port is busy")
+        await asyncio.Event().wait()
+
+    running = asyncio.create_task(settings.keep_running(serve, "metrics_port"))
+    await ports.get()
+    settings.reload(lambda: replace(AgentConfig(), metrics_port=1, privacy=PrivacyFloor(epsilon=1)))
+    assert [await ports.get(), await ports.get()] == [1, None]
+    assert settings.config.privacy.epsilon == 1
+    running.cancel()
