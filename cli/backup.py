@@ -20,7 +20,7 @@ _TELLTALES = {
 }
 _LOST = {
     "agent": "`forewarn agent privacy` lacks what was sent since, and none of it is sent again.",
-    "coordinator": "Revoke again whoever was revoked since, and invite again whoever joined.",
+    "coordinator": "Repeat each revocation and quarantine since, and invite again whoever joined.",
     "keyholder": "Approve and withdraw again as you did since.",
     "broker": "If it runs Mosquitto in another folder, run `forewarn broker mosquitto-config`.",
 }

@@ -7,6 +7,7 @@ import json
 import re
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,9 +21,11 @@ from forewarn.coordinator.store import Store
 from forewarn.core.clock import DAY
 from forewarn.core.enrolment import load_enrolment
 from forewarn.core.metrics import MEANINGS
+from forewarn.core.tls import Address
 from forewarn.keyholder.store import status_of
 from forewarn.lab.eve_log import append_alerts
 from forewarn.lab.faults.checks import read_ledger
+from forewarn.lab.rig import is_listening
 from forewarn.lab.synthetic import synthetic_alerts
 from support.federations import audited
 from support.machines import ROOT, World
@@ -93,14 +96,19 @@ def test_every_service_listens_where_it_should_and_nowhere_else(world):
         assert listening == [("127.0.0.1", world.port(port))]
 
 
+def has_reconnected(log):
+    return '"connected"' in log.read_text().partition('"reconnecting"')[2]
+
+
 def test_a_reload_loses_no_process_and_no_key_and_the_watchdog_is_fed(world):
     before = status_of(state(world, "keyholder"))
     world["acme"].run("echo 'metrics_port = 9780' >> /etc/forewarn/agent.toml")
     services = [world[name].service for name in ("broker", *METRICS_PORTS)]
     for service in services:
         service.reload()
-    log = world["keyholder"].service.log
-    world.wait_for(lambda: log.read_text().count('"connected"') == 2, "a new connection")
+    for log in (world["keyholder"].service.log, world["coordinator"].service.log):
+        world.wait_for(partial(has_reconnected, log), "a new connection")
+    world.wait_for(lambda: is_listening(Address("127.0.0.1", world.port(9780))), "the new port")
     for service in services[1:]:
         service.expect(b"WATCHDOG=1")
     assert [service.process.poll() for service in services] == [None] * 4

@@ -27,6 +27,7 @@ SOMEBODY = 54_321
 def forewarn(*arguments):
     done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert done.exit_code == 0, done.output
+    return done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +141,10 @@ def test_a_restored_coordinator_cannot_have_its_waiting_updates_opened_with_othe
     push(federation, third)
     assert federation.keyholder.openings == 1
 
-    forewarn("restore", "coordinator", tmp_path / "backup.zip", "--state", tmp_path / "again")
+    told = forewarn(
+        "restore", "coordinator", tmp_path / "backup.zip", "--state", tmp_path / "again"
+    )
+    assert "revocation and quarantine" in told
     federation.store = store = Store.load(tmp_path / "again")
     assert store.updates.open_count() == 2
     federation.wire.attach(COORDINATOR, Coordinator(store))

@@ -21,7 +21,7 @@ from forewarn.lab.rig import free_port
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 150
-_SLOT_SECONDS = 2.5
+_SLOT_SECONDS = 2.0
 
 
 def documented(page, heading):
