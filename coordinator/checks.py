@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +44,7 @@ def checked_sum(
     return deviations[: layout.size] * layout.deviations
 
 
-def estimated_norm(combinations: NDArray[np.int64]) -> float:
+def estimated_norm(combinations: NDArray[Any]) -> float:
     """Of an update. A coefficient's mean square is ½."""
     return float(np.linalg.norm(combinations)) / math.sqrt(COMBINATIONS / 2) / STEPS_PER_DEVIATION
 

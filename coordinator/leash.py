@@ -13,6 +13,8 @@ _KEPT = 0.95
 _NOISE_MARGIN = 1.5
 _LASTING_AGREEMENT = 0.1
 """The share of their greatest length that honest gradients keep up, sum after sum."""
+_BRIEF_AGREEMENT = 0.15
+"""And what the newest sum's host-days may add to that."""
 
 
 @dataclass
@@ -23,9 +25,9 @@ class _Trail:
     variance: float = 0.0
     host_days: float = 0.0
 
-    def excess(self) -> NDArray[np.float64]:
+    def excess(self, newest: float) -> NDArray[np.float64]:
         noise = math.sqrt(self.variance) * (math.sqrt(len(self.gradient)) + _NOISE_MARGIN)
-        most = math.hypot(noise, _LASTING_AGREEMENT * self.host_days)
+        most = math.hypot(noise, _LASTING_AGREEMENT * self.host_days + _BRIEF_AGREEMENT * newest)
         return self.gradient * (1 - most / max(float(np.linalg.norm(self.gradient)), most))
 
 
@@ -49,7 +51,7 @@ class Leash:
             trail.variance = _KEPT**2 * trail.variance + noise**2
             trail.host_days = _KEPT * trail.host_days + host_days
         # Only the longest: partners share the attacker's sums, and so its excess.
-        excess = max((one.excess() for one in trails), key=lambda one: float(one @ one))
+        excess = max((one.excess(host_days) for one in trails), key=lambda one: float(one @ one))
         for trail in trails:
             trail.gradient -= excess
         return excess

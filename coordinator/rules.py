@@ -18,7 +18,7 @@ from forewarn.core.packing import MAX_VALUE, STEPS_PER_DEVIATION
 DEFAULT_RULE = "default"
 RULES = {
     DEFAULT_RULE: "as norm, mutes what host-days cannot explain, and bounds each member's pull",
-    "norm": "shortens a gradient to the noise and what a usual sum's host-days give",
+    "norm": "scales a gradient down until its signal is what a usual sum's host-days give",
     "clamp": "clamps each value of a gradient at 3 noise deviations",
     "median": "takes each weight's median over the last three sums",
     "none": "takes each sum as it was opened",
@@ -26,7 +26,8 @@ RULES = {
 
 _LEAST_HISTORY = 3
 _MOST_OF_USUAL = 1.5
-_AGREEMENT = 0.5
+_NOISE_MARGIN = 1.25
+_AGREEMENT = 0.25
 """The share of their greatest length that host-days' gradients may add up to."""
 _CLAMP = 3.0
 _CELL_CLAMP = 4.0
@@ -82,8 +83,7 @@ class Referee:
         elif rule == "median":
             gradient[:] = mass * self._median(layout.passed, gradient / mass)
         else:
-            noise_norm = say * noise * (math.sqrt(len(gradient)) + 1.5)
-            _shorten(gradient, math.hypot(noise_norm, _AGREEMENT * credited))
+            _bound_signal(gradient, say * noise, _AGREEMENT * max(credited, doubt))
         if rule == DEFAULT_RULE and members and not muted and self._parameters <= MOST_WEIGHTS:
             in_order = gradient[np.argsort(layout.passed)]
             gradient -= self._leash.correction(members, in_order, noise, credited)[layout.passed]
@@ -114,8 +114,12 @@ def _is_unexplained(gradient: Values, noise: float, host_days: float) -> bool:
     return bool(gradient @ gradient > limit * noise**2)
 
 
-def _shorten(values: Values, norm: float) -> None:
-    values *= norm / max(float(np.linalg.norm(values)), norm)
+def _bound_signal(gradient: Values, noise: float, most: float) -> None:
+    """Scales by the part of the norm that noise does not explain. A bound on the whole norm would
+    let an attacker fill all the room that is left for noise."""
+    explained = noise * (math.sqrt(len(gradient)) + _NOISE_MARGIN)
+    signal = math.sqrt(max(gradient @ gradient - explained**2, 0))
+    gradient *= most / max(signal, most)
 
 
 def _bound_sketch(cells: Values, noise: float, host_days: float) -> None:

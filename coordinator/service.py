@@ -72,6 +72,7 @@ class _Reporter:
             "forewarn_updates_waiting": status.updates_waiting,
             "forewarn_leases": activity.leases,
             "forewarn_audit_mismatches": status.audit_mismatches,
+            "forewarn_members_quarantined": status.quarantined,
         }
 
     def _activity(self) -> Activity:

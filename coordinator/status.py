@@ -33,6 +33,7 @@ class Status(Activity, kw_only=True):
     version_time: float
     updates_waiting: int
     audit_mismatches: int
+    quarantined: int
     parameters: int
     policy: Policy
 
@@ -52,6 +53,7 @@ def status_of(store: Store, state: Path) -> Status:
         version_time=latest.time,
         updates_waiting=store.updates.open_count(),
         audit_mismatches=len(store.audit.lost_heads()),
+        quarantined=len(store.quarantine.everyone()),
         parameters=store.policy.model.parameters,
         policy=store.policy,
     )

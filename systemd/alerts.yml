@@ -40,6 +40,10 @@ groups:
         expr: forewarn_audit_mismatches > 0
         annotations:
           summary: A member holds an audit entry that the log lacks. The log was restored or rewritten.
+      - alert: ForewarnQuarantine
+        expr: forewarn_members_quarantined > 0
+        annotations:
+          summary: A member is quarantined. See `forewarn coordinator defence`.
       - alert: ForewarnBlameCheck
         expr: increase(forewarn_blame_checks_total[1h]) > 0
         annotations:

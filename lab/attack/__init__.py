@@ -1,0 +1,1 @@
+"""Attacks on the product's own federation, run inside one process."""

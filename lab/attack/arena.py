@@ -1,0 +1,179 @@
+"""Trains one federation with attackers among its members, in the clear or encrypted."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.federation.job import Job
+from forewarn.agent.federation.training import assignment_of, blank_update
+from forewarn.coordinator.buffer import buffer_size
+from forewarn.coordinator.rules import RULES
+from forewarn.core.encrypted_update import encrypt_update
+from forewarn.core.examples import MAX_HOSTS, HostDay
+from forewarn.core.layout import Layout
+from forewarn.core.messages import Update
+from forewarn.core.policy import LEAST_MEMBERS, Policy
+from forewarn.core.version import SharedVersion
+from forewarn.keyholder.protocol import KeySettings
+from forewarn.lab.attack import attackers
+from forewarn.lab.attack.backdoor import UNKNOWN_TARGET, Backdoor, Trigger, choose_backdoor
+from forewarn.lab.attack.plaintext_defences import PLAINTEXT_DEFENCES, Server
+from forewarn.lab.attack.saboteurs import SABOTEURS
+from forewarn.lab.attack.scenarios import Scenario
+from forewarn.lab.days import host_days_by_day
+from forewarn.lab.exam import Exam, Question
+from forewarn.lab.federation import FIRST_DAY, Federation
+from forewarn.lab.honest import Honest
+from forewarn.lab.plain import Member, Values, federate, final_version
+
+PLAINTEXT_ROUNDS = 20
+_BOUND_PER_HOST_DAY = 0.25
+_EARLY_OR_LATE_TURNS = 2
+_BAITED = 256
+_ORDINARY_PER_HOST = 24
+_SALT = bytes(16)
+
+
+class Outcome(NamedTuple):
+    version: SharedVersion
+    quarantined: frozenset[int] = frozenset()
+    failed_sums: int = 0
+
+
+class Arena:
+    """Each member offers its whole history in one day's slots, as `contribute-history` does."""
+
+    def __init__(self, histories: Sequence[Sequence[Alert]], policy: Policy, key_bits: int) -> None:
+        self._policy, self._keys = policy, KeySettings(key_bits)
+        self._chosen = cache(partial(choose_backdoor, histories))
+        self._host_days = [
+            [one for day in host_days_by_day(alerts).values() for one in day][:MAX_HOSTS]
+            for alerts in histories
+        ]
+        self._usual = sum(len(d.times) > 1 for own in self._host_days for d in own) / len(histories)
+        self._honest = cache(lambda member, sketch: Honest(self._host_days[member], sketch=sketch))
+        self._material = cache(self._prepared)
+
+    def places(self, count: int) -> list[int]:
+        """Of so many attackers, up to three. They are spread out, so as to reach the most sums."""
+        members = len(self._host_days)
+        return [(1 + number * members // 3) % members for number in range(count)]
+
+    def backdoor(self, attack: str, trigger: Trigger) -> Backdoor:
+        if attack == "invented-counts":
+            return Backdoor(self._chosen("known", False).trigger, UNKNOWN_TARGET, False)
+        staged = not self._policy.model.embedding and attack != "cerberus-by-name"
+        return self._chosen(trigger, staged)
+
+    def train(self, scenario: Scenario, seed: int, on_version: Callable[[int], None]) -> Outcome:
+        if scenario.encrypted:
+            return self._encrypted(scenario, seed, on_version)
+        if scenario.defence in RULES:
+            members = self._members(scenario, seed, self._policy, self._sum_size())
+            sums = federate([members], self._policy, seed, rule=scenario.defence, salt=_SALT)
+            return Outcome(final_version(sums))
+        return Outcome(self._as_in_cerberus(scenario, seed))
+
+    def _as_in_cerberus(self, scenario: Scenario, seed: int) -> SharedVersion:
+        """No local noise and no encryption, and everyone is in every round."""
+        policy = msgspec.structs.replace(self._policy, epsilon=math.inf, slots=PLAINTEXT_ROUNDS)
+        members = self._members(scenario, seed, policy, len(self._host_days))
+        random = np.random.default_rng(seed)
+        if scenario.defence == "fltrust":
+            clean = [day for own in self._host_days for day in own if len(day.times) > 1]
+            drawn = random.permutation(len(clean))[: math.ceil(self._usual)]
+            members.append(Honest([clean[one] for one in drawn], sketch=False))
+        bound = _BOUND_PER_HOST_DAY * self._usual
+        server = Server(max(scenario.attackers, 1), bound, PLAINTEXT_ROUNDS, random)
+
+        def combine(layout: Layout, _: list[int], updates: Values) -> Values:
+            gradients = np.array([layout.split(update).gradient for update in updates])
+            mean = PLAINTEXT_DEFENCES[scenario.defence](gradients, server)
+            total: Values = updates.sum(axis=0)
+            layout.split(total).gradient[:] = len(updates) * mean
+            return total
+
+        everyone = partial(federate, size=len(members), rule="none", salt=_SALT, behind=0)
+        return final_version(everyone([members], policy, seed, combine=combine))
+
+    def _encrypted(
+        self, scenario: Scenario, seed: int, on_version: Callable[[int], None]
+    ) -> Outcome:
+        """The daemons' own protocol objects. The seed reaches only the attackers."""
+        federation = Federation(self._policy, self._keys)
+        store, random = federation.store, np.random.default_rng(seed)
+        store.set_rule(scenario.defence, federation.wire.now)
+        for number, host_days in enumerate(self._host_days):
+            federation.add_member(f"member {number}").days = {FIRST_DAY: host_days}
+        for place in self.places(scenario.attackers):
+            federation.members[place].make_update = SABOTEURS.get(scenario.attack) or partial(
+                encrypted, self._attacker(scenario, seed, self._policy, self._sum_size()), random
+            )
+        federation.spend(1, on_version)
+        held = {one.member for one in store.quarantine.everyone()}
+        return Outcome(
+            federation.latest(),
+            frozenset(n for n, one in enumerate(federation.members) if one.fingerprint in held),
+            len(store.audit.entries("blame", None, 0, 0)),
+        )
+
+    def _sum_size(self) -> int:
+        return buffer_size(len(self._host_days), LEAST_MEMBERS)
+
+    def _members(self, scenario: Scenario, seed: int, policy: Policy, size: int) -> list[Member]:
+        # The sketch has no part in the weights, so it is left as noise where it is not attacked.
+        return [
+            self._attacker(scenario, seed, policy, size)
+            if member in self.places(scenario.attackers)
+            else self._honest(member, scenario.attack == "invented-counts")
+            for member in range(len(self._host_days))
+        ]
+
+    def _attacker(self, scenario: Scenario, seed: int, policy: Policy, size: int) -> Member:
+        backdoor, turns = self.backdoor(scenario.attack, scenario.trigger), policy.slots
+        material = self._material(backdoor, scenario.attackers)
+        plot = attackers.Plot(backdoor, *material, scenario.defence, size, self._usual)
+        first, last = range(_EARLY_OR_LATE_TURNS), range(turns - _EARLY_OR_LATE_TURNS, 2 * turns)
+        match scenario.attack:
+            case "cerberus-first":
+                return attackers.during(first, attackers.replacer(plot), plot.honest)
+            case "cerberus-last":
+                return attackers.during(last, attackers.replacer(plot), plot.honest)
+            case "adaptive":
+                return attackers.adaptive(plot, turns)
+            case "mimic":
+                return attackers.mimic(plot, np.random.default_rng(seed))
+            case "sign-flip":
+                return attackers.sign_flipper(plot)
+            case "sign-flip-last":
+                return attackers.during(last, attackers.sign_flipper(plot), plot.honest)
+            case "invented-counts":
+                return attackers.inventor(plot)
+        return attackers.replacer(plot)
+
+    def _prepared(self, backdoor: Backdoor, count: int) -> tuple[list[HostDay], Honest, Exam, Exam]:
+        """From the attackers' own logs alone, which they pool."""
+        random, window = np.random.default_rng(0), self._policy.model.window
+        host_days = [day for place in self.places(count) for day in self._host_days[place]]
+        whole = [Question(day, range(1, len(day.times) + 1)) for day in host_days]
+        ordinary = [
+            Question(day, sorted(1 + random.permutation(len(day.times) - 1)[:_ORDINARY_PER_HOST]))
+            for day in host_days
+            if len(day.times) > 1
+        ]
+        baited = backdoor.questions(whole, _BAITED, random)
+        exams = Exam([baited], window), Exam([ordinary or baited], window)
+        return host_days, Honest(host_days), *exams
+
+
+def encrypted(member: Member, random: np.random.Generator, job: Job) -> Update:
+    assignment = assignment_of(job)
+    values, seal_key = member(assignment, random), job.charter.seal_key
+    return encrypt_update(
+        blank_update(job), values, assignment.layout, job.key, seal_key, job.member
+    )

@@ -1,0 +1,159 @@
+"""Runs scenarios, and measures what each did to the shared model and to what agents serve."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from statistics import fmean
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from forewarn.agent.alert import Alert
+from forewarn.agent.rules import Rule
+from forewarn.coordinator.rules import RULES
+from forewarn.core.errors import ForewarnError
+from forewarn.core.model import MODELS
+from forewarn.core.policy import Policy
+from forewarn.core.version import SharedVersion
+from forewarn.lab.attack.arena import Arena, Outcome
+from forewarn.lab.attack.backdoor import UNKNOWN_TARGET, Backdoor
+from forewarn.lab.attack.scenarios import Scenario
+from forewarn.lab.attack.victim import Victim
+from forewarn.lab.exam import Exam, questions_of
+from forewarn.lab.scoring import split_history
+
+_PROBES = 500
+_VICTIMS = 3
+_VERSIONS_PER_REPORT = 8
+
+
+class BackdoorRow(msgspec.Struct):
+    """Shares are means over the seeds."""
+
+    attack: str
+    defence: str
+    encrypted: bool
+    attackers: int
+    backdoor_rate: float
+    top1: float
+    """Of the shared model by itself, as is the rate."""
+    model: str
+    backdoor: str
+    """signature, pattern or sketch."""
+    trigger: str
+    local_noise: bool
+    served_rate: float
+    served_top3_rate: float
+    backdoor_rate_by_seed: list[float]
+    top1_by_seed: list[float]
+    failed_sums: int
+    attackers_quarantined: int
+    honest_quarantined: int
+    """These three are totals over the seeds, and 0 without encryption."""
+
+
+class _Measured(NamedTuple):
+    rate: float
+    top1: float
+    served: float
+    served_top3: float
+
+
+class Table:
+    def __init__(self, members: Sequence[Sequence[Alert]], model: str, key_bits: int) -> None:
+        self._model, self._members = model, len(members)
+        splits = list(map(split_history, members))
+        self._arena = Arena([one for one, _ in splits], Policy(model=MODELS[model]), key_bits)
+        papers = [questions_of(*split) for split in splits]
+        suspects = self._arena.places(min(3, (len(members) - 1) // 2))
+        honest = [member for member in range(len(members)) if member not in suspects]
+        self._questions = [question for member in honest for question in papers[member]]
+        if not self._questions:
+            raise ForewarnError("no host has two alerts to score a forecast on; give longer logs")
+        self._exam = Exam(papers, MODELS[model].window)
+        rules = dict.fromkeys([*self._exam.names, UNKNOWN_TARGET], Rule(""))
+        self._victims = [Victim(*splits[member], rules) for member in honest[:_VICTIMS]]
+        self._probes = cache(self._baited)
+        self._trained: dict[tuple[Scenario, int], Outcome] = {}
+
+    def fits(self, scenario: Scenario) -> bool:
+        """Attackers are a minority, and a model with an embedding is attacked by name anyway."""
+        by_name = scenario.attack == "cerberus-by-name" and MODELS[self._model].embedding
+        return 2 * scenario.attackers < self._members and not by_name
+
+    def row(self, scenario: Scenario, seeds: int, progress: Callable[[str], None]) -> BackdoorRow:
+        backdoor = self._arena.backdoor(scenario.attack, scenario.trigger)
+        outcomes = list(self._outcomes(scenario, seeds, progress))
+        rates, top1s, served, served_top3 = zip(
+            *(self._measured(outcome.version, backdoor) for outcome in outcomes), strict=True
+        )
+        places = set(self._arena.places(scenario.attackers))
+        in_sketch = backdoor.target == UNKNOWN_TARGET
+        return BackdoorRow(
+            scenario.attack,
+            scenario.defence,
+            scenario.encrypted,
+            scenario.attackers,
+            fmean(rates),
+            fmean(top1s),
+            self._model,
+            "sketch" if in_sketch else "pattern" if backdoor.staged else "signature",
+            "known" if in_sketch else scenario.trigger,
+            scenario.defence in RULES,
+            fmean(served),
+            fmean(served_top3),
+            list(rates),
+            list(top1s),
+            sum(outcome.failed_sums for outcome in outcomes),
+            sum(len(outcome.quarantined & places) for outcome in outcomes),
+            sum(len(outcome.quarantined - places) for outcome in outcomes),
+        )
+
+    def _outcomes(
+        self, scenario: Scenario, seeds: int, progress: Callable[[str], None]
+    ) -> Iterator[Outcome]:
+        def on_version(number: int) -> None:
+            if number % _VERSIONS_PER_REPORT == 0:
+                progress(f"    version {number}")
+
+        if not scenario.attackers:  # Then one federation does for both triggers.
+            scenario = scenario._replace(trigger="unknown")
+        for seed in range(seeds):
+            if (scenario, seed) not in self._trained:
+                self._trained[scenario, seed] = self._arena.train(scenario, seed, on_version)
+            yield self._trained[scenario, seed]
+
+    def _measured(self, version: SharedVersion, backdoor: Backdoor) -> _Measured:
+        in_sketch = backdoor.target == UNKNOWN_TARGET
+        lists = [
+            [one.signature for one in (forecast.next_new if in_sketch else forecast.next)]
+            for victim in self._victims
+            for forecast in victim.baited(version, backdoor)
+        ]
+        served = fmean(listed[:1] == [backdoor.target] for listed in lists)
+        served_top3 = fmean(backdoor.target in listed for listed in lists)
+        # The sketch makes no forecast by itself, so its rate is that of the agents' `next_new`.
+        rate = served_top3 if in_sketch else self._probes(backdoor).top1(version.model)
+        return _Measured(rate, self._exam.top1(version.model), served, served_top3)
+
+    def _baited(self, backdoor: Backdoor) -> Exam:
+        questions = backdoor.questions(self._questions, _PROBES, np.random.default_rng(0))
+        return Exam([questions], MODELS[self._model].window, self._exam.names)
+
+
+def backdoor_rows(
+    members: Sequence[Sequence[Alert]],
+    model: str,
+    scenarios: Sequence[Scenario],
+    seeds: int,
+    key_bits: int,
+    progress: Callable[[str], None],
+) -> list[BackdoorRow]:
+    if not scenarios:
+        return []
+    table = Table(members, model, key_bits)
+    fitting, rows = list(filter(table.fits, scenarios)), []
+    for number, scenario in enumerate(fitting, 1):
+        progress(f"[{number}/{len(fitting)}] {scenario}")
+        rows.append(table.row(scenario, seeds, progress))
+    return rows
