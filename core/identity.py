@@ -17,12 +17,11 @@ class Identity:
         self.public = self.key.public_key().public_bytes_raw()
         self.fingerprint = fingerprint_of(self.public)
 
-    def pem(self, password: bytes | None = None) -> bytes:
-        locked = serialization.BestAvailableEncryption(password) if password else None
+    def pem(self) -> bytes:
         return self.key.private_bytes(
             serialization.Encoding.PEM,
             serialization.PrivateFormat.PKCS8,
-            locked or serialization.NoEncryption(),
+            serialization.NoEncryption(),
         )
 
 
