@@ -20,7 +20,8 @@ _RATE_HALVED_AFTER = 20
 _LEAST_RATE_SHARE = 0.1
 _MOMENTUM = 0.5
 _NOISE_DAMPING = 0.2
-_EMBEDDING_SCALE = 12
+_EMBEDDING_ONLY_SCALE = 12
+_EMBEDDING_SCALE, _BESIDE_EMBEDDING_SCALE = 20, 6
 
 _FIRST_CLIP = 0.5
 _UNCLIPPED_TARGET = 0.5
@@ -106,10 +107,14 @@ def rate_per_host_day(progress: Progress, noise: float) -> float:
 
 
 def _layer_scales(model: ModelSpec) -> NDArray[np.float64]:
-    """An embedding's gradient is spread over many weights, and takes longer steps."""
+    """An embedding's gradient is spread over many weights, and takes longer steps. It also uses up
+    most of the clip norm, so the layers beside it would hardly learn at their usual step."""
     scales = [
-        _EMBEDDING_SCALE if model.embedding and name != "readout" else 1 for name in model.shapes
+        _EMBEDDING_SCALE if name in ("embed", "unembed") else _BESIDE_EMBEDDING_SCALE
+        for name in model.shapes
     ]
+    if not (model.pattern and model.embedding):
+        scales = [_EMBEDDING_ONLY_SCALE if model.embedding else 1] * len(scales)
     return np.repeat(
         np.array(scales, float), [rows * columns for rows, columns in model.shapes.values()]
     )
