@@ -26,6 +26,7 @@ class Preset(NamedTuple):
     days: tuple[int, ...]
     sizes: tuple[int, ...]
     """The numbers of members at which the default model meets the large one."""
+    size_days: int
     generated_members: tuple[int, ...]
 
 
@@ -42,8 +43,9 @@ FULL = Preset(
     knowledgeable_shares=(0.1, 0.3, 0.5, 0.6, 0.8, 1.0),
     epsilons=(0.1, 0.5, 1.0, 4.0, 8.0, None),
     members=(10, 100, 500),
-    days=(1, 3, 7),
-    sizes=(10, 100, 500, 5000),
+    days=(1, 2, 4),
+    sizes=(100, 500, 5000),
+    size_days=3,
     generated_members=(10, 100, 500),
 )
 
@@ -59,5 +61,6 @@ QUICK = FULL._replace(
     knowledgeable_shares=(0.2, 0.6, 1.0),
     days=(1, 2),
     sizes=(500,),
+    size_days=1,
     generated_members=(10, 100),
 )

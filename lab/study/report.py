@@ -72,21 +72,29 @@ def _privacy_table(study: Study, labels: list[str]) -> str:
 
 
 def _growth(study: Study) -> str:
-    return "".join(map(_growth_on, study.growth))
+    return "".join(map(_growth_on, study.growth)) + _sizes(study)
 
 
 def _growth_on(sweeps: Sweeps) -> str:
-    data, sizes, pays = sweeps.data, sweeps.model_size, sweeps.embedding_pays_from_hosts
+    data = sweeps.data
     members, days = [f"{p.members:,}" for p in sweeps.members], [str(p.days) for p in sweeps.days]
-    models = {"Default": [p.default for p in sizes], "Large": [p.large for p in sizes]}
     plots = [
         _sweep(f"By members ({data})", members, sweeps.members, "Members"),
         _sweep(f"By days ({data})", days, sweeps.days, f"Days, {sweeps.days[0].members} members"),
-        plot(f"Accuracy by model ({data})", [f"{p.hosts:,}" for p in sizes], models, "Hosts a day"),
     ]
-    found = f"from {pays:,} hosts a day" if pays else "at none of these sizes"
-    return f"""<h2>A larger federation: {data}</h2>
-<p>{_DATA[data]} The large model, which has an embedding, pays {found}.</p>{_grid(plots)}"""
+    return f"<h2>A larger federation: {data}</h2><p>{_DATA[data]}</p>{_grid(plots)}"
+
+
+def _sizes(study: Study) -> str:
+    pays = study.embedding_pays_from_hosts
+    rows = [
+        [f"{point.members:,}", f"{point.hosts:,}", shown(point.default), shown(point.large)]
+        for point in study.model_size
+    ]
+    return f"""<h2>Which model</h2>
+<p>On validation data, with the logs repeated, the large model and its embedding pay
+{f"from {pays:,} hosts a day" if pays else "at none of these sizes"}.</p>
+{table(["Members", "Hosts a day", "Default, % right", "Large, % right"], rows, "figures")}"""
 
 
 def _sweep(title: str, labels: list[str], points: Sequence[Point], axis: str) -> str:

@@ -87,8 +87,6 @@ class Sweeps(Struct):
     data: str
     members: list[Point]
     days: list[Point]
-    model_size: list[SizePoint]
-    embedding_pays_from_hosts: int | None
 
 
 class Finish(Struct):
@@ -156,6 +154,8 @@ class Study(Struct):
     benefit: dict[str, Benefits]
     epsilon_sweep: list[Point]
     growth: list[Sweeps]
+    model_size: list[SizePoint]
+    embedding_pays_from_hosts: int | None
     races: dict[str, Race]
     async_speedup: float | None
     """That of the race with stragglers."""

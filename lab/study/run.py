@@ -19,6 +19,7 @@ from forewarn.lab.study.notebook import Notebook
 from forewarn.lab.study.preset import Preset
 from forewarn.lab.study.race import race
 from forewarn.lab.study.results import Study
+from forewarn.lab.study.sizes import model_sizes, pays_from
 
 FORMAT = 1
 _PARTS = 7
@@ -71,11 +72,11 @@ def run_study(
     answered = answers(context, own, ranked["primary"])
 
     part(5, "more members and more days")
-    generated = preset.generated_members
     growth = [
-        sweeps.growth(context, own, preset.members, preset.sizes),
-        sweeps.growth(context, sweeps.Generated(context), generated, generated),
+        sweeps.growth(context, own, preset.members),
+        sweeps.growth(context, sweeps.Generated(context), preset.generated_members),
     ]
+    sizes = model_sizes(context)
 
     part(6, "asynchronous against synchronous")
     races = {"even": race(context, stragglers=False), "stragglers": race(context, stragglers=True)}
@@ -102,6 +103,8 @@ def run_study(
         benefit=benefit,
         epsilon_sweep=by_epsilon,
         growth=growth,
+        model_size=sizes,
+        embedding_pays_from_hosts=pays_from(sizes),
         races=races,
         async_speedup=races["stragglers"].speedup,
         ablations=ablations(context),

@@ -1,7 +1,7 @@
 """Accuracy and early warnings against the privacy budget, the members and the days."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,16 +10,15 @@ from msgspec.structs import replace
 from forewarn.agent.forecast.forecaster import Forecaster
 from forewarn.agent.rules import Rule
 from forewarn.core.model import MODELS
-from forewarn.core.policy import Policy
+from forewarn.core.policy import EPSILON, Policy
 from forewarn.core.version import SharedVersion
-from forewarn.lab.days import host_days_by_day
 from forewarn.lab.decoys import rule_list
 from forewarn.lab.newcomer import score_newcomer
 from forewarn.lab.organisations import World
 from forewarn.lab.plain import honest_days
 from forewarn.lab.study.context import Context
 from forewarn.lab.study.protocol import Days, train, without
-from forewarn.lab.study.results import Estimate, Point, SizePoint, Sweeps
+from forewarn.lab.study.results import Estimate, Point, Sweeps
 from forewarn.lab.study.splits import Logs, Split
 
 MOST_NEWCOMERS = 50
@@ -53,9 +52,6 @@ class OwnLogs:
         """The nearest that whole repetitions give."""
         wanted = zip((members, days), self.start, strict=True)
         return Scale(*(unit * max(round(size / unit), 1) for size, unit in wanted))
-
-    def hosts(self, scale: Scale) -> int:
-        return _hosts_a_day(self.scored.training) * scale.members // self.start.members
 
     def model(self, policy: Policy, scale: Scale, seed: int) -> SharedVersion:
         return self._trained(self.scored.days, policy, scale, seed)
@@ -95,9 +91,6 @@ class Generated:
     def scale(self, members: int, days: int) -> Scale:
         return Scale(members, days)
 
-    def hosts(self, scale: Scale) -> int:
-        return _hosts_a_day(self._logs(scale))
-
     def model(self, policy: Policy, scale: Scale, seed: int) -> SharedVersion:
         return train(honest_days(self._logs(scale), sketch=False), policy, seed)
 
@@ -118,33 +111,15 @@ def epsilon_sweep(context: Context, source: OwnLogs) -> list[Point]:
     return [_point(context, source, source.start, epsilon) for epsilon in context.preset.epsilons]
 
 
-def growth(
-    context: Context, source: Source, members: Sequence[int], sizes: Sequence[int]
-) -> Sweeps:
-    def by_members(counts: Sequence[int]) -> list[Scale]:
-        return sorted({source.scale(count, source.start.days) for count in counts})
+def growth(context: Context, source: Source, members: Sequence[int]) -> Sweeps:
+    def points(scales: Iterable[Scale]) -> list[Point]:
+        return [_point(context, source, one, context.policy.epsilon) for one in sorted(set(scales))]
 
-    epsilon = context.policy.epsilon
-    by_days = sorted({source.scale(source.start.members, days) for days in context.preset.days})
-    compared = [_size_point(context, source, scale) for scale in by_members(sizes)]
     return Sweeps(
         source.label,
-        [_point(context, source, scale, epsilon) for scale in by_members(members)],
-        [_point(context, source, scale, epsilon) for scale in by_days],
-        compared,
-        pays_from(compared),
+        points(source.scale(count, source.start.days) for count in members),
+        points(source.scale(source.start.members, days) for days in context.preset.days),
     )
-
-
-def pays_from(points: Sequence[SizePoint]) -> int | None:
-    """The fewest hosts from which the large model stays ahead by over two standard errors."""
-    hosts = None
-    for point in reversed(points):
-        doubt = 2 * math.hypot(point.large.error, point.default.error)
-        if point.large.mean - point.default.mean <= doubt:
-            break
-        hosts = point.hosts
-    return hosts
 
 
 def foreseen(context: Context, source: Source, scale: Scale, epsilon: float | None) -> Foreseen:
@@ -160,7 +135,9 @@ def foreseen(context: Context, source: Source, scale: Scale, epsilon: float | No
         return found
 
     title = f"new to site, {_title(source, scale)}, epsilon {epsilon or 'none'}"
-    runs = context.repeat(title, Foreseen, work, context.preset.sweep_repeats)
+    # Members' own answers rest on this one point. Elsewhere the mean over members is enough.
+    answering = isinstance(source, OwnLogs) and (scale, epsilon) == (source.start, EPSILON)
+    runs = context.repeat(title, Foreseen, work, context.preset.sweep_repeats if answering else 1)
     return {
         member: (sum(run[member][0] for run in runs) / len(runs), alerts)
         for member, (_, alerts) in runs[0].items()
@@ -185,18 +162,11 @@ def _point(context: Context, source: Source, scale: Scale, epsilon: float | None
     return Point(epsilon, *scale, accuracy, Estimate.of(shares) if shares else None)
 
 
-def _size_point(context: Context, source: Source, scale: Scale) -> SizePoint:
-    policies = (replace(context.gradient_policy, model=MODELS[n]) for n in ("default", "large"))
-    default, large = (_accuracy(context, source, scale, policy) for policy in policies)
-    return SizePoint(scale.members, source.hosts(scale), default, large)
-
-
 def _accuracy(context: Context, source: Source, scale: Scale, policy: Policy) -> Estimate:
     def work(seed: int) -> float:
         return source.scored.accuracy(source.model(policy, scale, seed).model)
 
-    model = f"{policy.model.parameters:,} weights"
-    title = f"accuracy, {_title(source, scale)}, epsilon {policy.epsilon}, {model}"
+    title = f"accuracy, {_title(source, scale)}, epsilon {policy.epsilon}"
     return Estimate.of(context.repeat(title, float, work, context.preset.sweep_repeats))
 
 
@@ -207,8 +177,3 @@ def _title(source: Source, scale: Scale) -> str:
 def _blank_rules(signatures: Sequence[str]) -> dict[str, Rule]:
     """Nothing tells a real signature from a decoy."""
     return dict.fromkeys(rule_list(signatures), Rule(""))
-
-
-def _hosts_a_day(logs: Logs) -> int:
-    daily = (list(map(len, host_days_by_day(log).values())) for log in logs)
-    return round(sum(sum(hosts) / len(hosts) for hosts in daily if hosts))

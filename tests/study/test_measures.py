@@ -16,7 +16,7 @@ from forewarn.lab.study.measures import SMOOTHING, non_iidness, scores_of
 from forewarn.lab.study.results import Estimate, SizePoint
 from forewarn.lab.study.samples import Samples
 from forewarn.lab.study.shares import examination
-from forewarn.lab.study.sweeps import pays_from
+from forewarn.lab.study.sizes import pays_from
 
 
 def test_scores_match_a_table_worked_by_hand():
