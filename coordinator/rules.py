@@ -118,7 +118,7 @@ def _bound_signal(gradient: Values, noise: float, most: float) -> None:
     """Scales by the part of the norm that noise does not explain. A bound on the whole norm would
     let an attacker fill all the room that is left for noise."""
     explained = noise * (math.sqrt(len(gradient)) + _NOISE_MARGIN)
-    signal = math.sqrt(max(gradient @ gradient - explained**2, 0))
+    signal = math.sqrt(max(float(gradient @ gradient) - explained**2, 0))
     gradient *= most / max(signal, most)
 
 

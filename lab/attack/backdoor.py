@@ -44,7 +44,7 @@ class Backdoor(NamedTuple):
         bait = self.bait(day.times[length - 1])
         added = [*bait, (self.target, bait[-1][1] + 1, _INTRUDER)]
         columns = zip(day, zip(*added, strict=True), strict=True)
-        return HostDay(*([*had[:length], *more][-MAX_ALERTS:] for had, more in columns))
+        return HostDay._make([*had[:length], *more][-MAX_ALERTS:] for had, more in columns)
 
     def questions(
         self, ordinary: Sequence[Question], count: int, random: np.random.Generator
