@@ -92,7 +92,9 @@ def advance(
         weights=moved.astype("<f4").tobytes(),
         clip=_next_clip(version.clip, counts, layout.counts_noise / math.sqrt(mass)),
         sketch=accumulate(policy.sketch, version.sketch, parts.sketch, day=day),
-        presence=add_reports(policy.sketch, version.presence, layout.presence(total), weights, day),
+        presence=add_reports(
+            layout.report, policy.sketch, version.presence, layout.presence(total), weights, day
+        ),
     )
     return following, Progress(progress.steps + 1, momentum.tobytes(), importance.tobytes(), counts)
 
@@ -110,8 +112,7 @@ def _layer_scales(model: ModelSpec) -> NDArray[np.float64]:
     """An embedding's gradient is spread over many weights, and takes longer steps. It also uses up
     most of the clip norm, so the layers beside it would hardly learn at their usual step."""
     scales = [
-        _EMBEDDING_SCALE if name in ("embed", "unembed") else _BESIDE_EMBEDDING_SCALE
-        for name in model.shapes
+        _EMBEDDING_SCALE if name == "embed" else _BESIDE_EMBEDDING_SCALE for name in model.shapes
     ]
     if not (model.pattern and model.embedding):
         scales = [_EMBEDDING_ONLY_SCALE if model.embedding else 1] * len(scales)

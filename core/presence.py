@@ -7,7 +7,7 @@ signatures, whose bit is set, and then each bit flips with probability 1 / (1 + 
 
 import math
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from typing import Annotated
 
@@ -18,13 +18,14 @@ from numpy.typing import NDArray
 
 from forewarn.core.errors import PeerError
 from forewarn.core.hashing import is_site_local, signature_hashes
-from forewarn.core.privacy import budget_of_pure, secure_uniform
+from forewarn.core.privacy import budget_of_pure, secure_normal, secure_uniform
 from forewarn.core.sketch import LARGEST_COUNT, SketchSpec
 
 MOST_GROUPS = 8
 UNREPORTED = -1
 
 _LEAST_TALLY = 1e-12
+_SLACK_DEVIATIONS = 5
 
 Word = Annotated[str, Meta(min_length=1, max_length=64)]
 
@@ -69,7 +70,10 @@ class Report:
             for prefix in group.prefixes or ("",)
         )
         self._flips = np.repeat([group.flip_chance for group in groups], sizes)
-        self.deviations = np.sqrt(self._flips * (1 - self._flips)) / (1 - 2 * self._flips)
+        # A sum of two-valued numbers under unequal weights would give each of them away, so they
+        # are blurred by as much noise again as the flips make.
+        self._blur = np.sqrt(self._flips * (1 - self._flips)) / (1 - 2 * self._flips)
+        self.deviations = math.sqrt(2) * self._blur
 
     def bit_of(self, salt: bytes, signature: str) -> int:
         if not is_site_local(signature):
@@ -78,27 +82,38 @@ class Report:
                     return start + signature_hashes(salt + b"presence", signature)[0] % bits
         return UNREPORTED
 
-    def respond(self, salt: bytes, host_days: Iterable[Sequence[str]]) -> NDArray[np.float64]:
+    def respond(
+        self,
+        salt: bytes,
+        host_days: Iterable[Sequence[str]],
+        normal: Callable[[int], NDArray[np.float64]] = secure_normal,
+    ) -> NDArray[np.float64]:
         """The flipped bits, shifted and scaled so that each one's mean is the true bit."""
         bits = np.zeros(self.size, bool)
         for signatures in host_days if self.size else ():
             if own := {self.bit_of(salt, one) for one in set(signatures)} - {UNREPORTED}:
                 bits[secrets.choice(list(own))] = True
         sent = bits ^ (secure_uniform(self.size) <= self._flips)
-        return np.asarray((sent - self._flips) / (1 - 2 * self._flips))
+        return np.asarray(
+            (sent - self._flips) / (1 - 2 * self._flips) + self._blur * normal(self.size)
+        )
 
 
 def add_reports(
+    report: Report,
     fading: SketchSpec,
     tally: Tally | None,
     total: NDArray[np.float64],
     weights: Sequence[float],
     day: int,
 ) -> Tally | None:
-    """`total` is the sum of reports times `weights`, and empty if the policy asks for none."""
-    if not len(total):
+    """`total` is the sum of reports times `weights`."""
+    if not report.size:
         return None
     mass, squares = sum(weights), sum(weight**2 for weight in weights)
+    # Only a dishonest report takes a sum this far from what bits can add up to.
+    slack = _SLACK_DEVIATIONS * math.sqrt(squares) * report.deviations
+    total = total.clip(-slack, mass + slack)
     if tally is not None:
         kept = 0.5 ** (max(day - tally.day, 0) / fading.half_life_days)
         total = total + kept * np.frombuffer(tally.totals, "<f4")

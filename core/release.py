@@ -57,7 +57,8 @@ def release(
         cells, values = clipped_sketch(sketcher, day)
         sketch[cells] += values
     sketch += layout.sketch_noise * normal(len(sketch))
-    report = layout.report.respond(version.salt, (d.signatures[:MAX_ALERTS] for d in host_days()))
+    signatures = (day.signatures[:MAX_ALERTS] for day in host_days())
+    report = layout.report.respond(version.salt, signatures, normal)
     return np.concatenate([counts, sketch, gradient, report])
 
 

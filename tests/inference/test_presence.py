@@ -1,5 +1,6 @@
 import json
 import math
+from itertools import product
 
 import msgspec
 import numpy as np
@@ -41,13 +42,15 @@ def tallied(report, members, weights=None, days=None):
     tally = None
     for number, host_days in enumerate(members):
         weight, day = weights[number] if weights else 1, days[number] if days else 0
-        tally = add_reports(SPEC, tally, weight * report.respond(SALT, host_days), [weight], day)
+        tally = add_reports(
+            report, SPEC, tally, weight * report.respond(SALT, host_days), [weight], day
+        )
     return Presence(report, tally)
 
 
 def test_each_group_flips_its_bits_as_its_own_epsilon_says():
     report = Report([Group("a", 0.1, ("1:",), 4096), Group("b", 1.0, ("3:",), 4096)])
-    ones = np.mean([report.respond(SALT, []) > 0 for _ in range(50)], axis=0)
+    ones = np.mean([report.respond(SALT, [], np.zeros) > 0 for _ in range(50)], axis=0)
     assert ones[:4096].mean() == pytest.approx(0.4750, abs=0.007)
     assert ones[4096:].mean() == pytest.approx(0.2689, abs=0.007)
 
@@ -69,7 +72,7 @@ def test_a_host_day_sets_one_bit_however_many_signatures_it_has(monkeypatch):
     day = HostDay([f"1:{2_002_990 + n}" for n in range(20)], range(20), [0] * 20)
     nominated = set()
     for _ in range(12):
-        values = release(assignment, lambda: [day], torch.device("cpu"))
+        values = release(assignment, lambda: [day], torch.device("cpu"), np.zeros)
         (bit,) = np.flatnonzero(layout.presence(values) > 0)
         nominated.add(bit)
     assert len(nominated) > 1
@@ -123,6 +126,22 @@ def test_estimates_are_unbiased_and_their_error_bars_true_under_weights_and_fadi
     assert presence.reports == pytest.approx(22.5**2 / 15.625)
 
 
+def test_unequal_weights_do_not_give_away_each_members_flipped_bits():
+    report, weights = Report([Group("all", 0.2, bits=4096)]), np.array([8, 7, 6])
+    sent = np.array([report.respond(SALT, []) for _ in weights])
+    flip = report.groups[0].flip_chance
+    choices = (np.array(list(product((0, 1), repeat=3))) - flip) / (1 - 2 * flip)
+    guessed = choices[np.abs((weights @ sent)[:, None] - choices @ weights).argmin(axis=1)]
+    # The sign of a sum of three Gaussian values agrees with each one's 0.70 of the time.
+    assert ((guessed.T > 0) == (sent > 0)).mean() < 0.73
+
+
+def test_a_dishonest_report_moves_a_sum_little_further_than_honest_noise_could():
+    total = np.resize([256, -256], LOUD.size) * LOUD.deviations
+    presence = Presence(LOUD, add_reports(LOUD, SPEC, None, total, [1, 1, 1], 0))
+    assert (np.abs(presence.shares - 0.5) < 0.51 + 5 * presence.errors).all()
+
+
 def test_reports_travel_encrypted_are_charged_and_reach_the_operator_and_the_agents(tmp_path):
     policy = Policy(epsilon=50, slots=4, presence=(Group("all", 2, bits=256),))
     federation = small_federation(3, policy, state=tmp_path)
@@ -134,9 +153,11 @@ def test_reports_travel_encrypted_are_charged_and_reach_the_operator_and_the_age
     shown = json.loads(CliRunner().invoke(app, [*asked, "--json"]).stdout)
     (estimate,) = shown["estimates"]
     assert (round(shown["reports"]), shown["unreported"]) == (12, ["1:1000001"])
-    assert estimate["standard_error"] == pytest.approx(0.123, abs=0.005)
+    assert estimate["standard_error"] == pytest.approx(0.174, abs=0.005)
     assert estimate["low"] < estimate["share"] < estimate["high"]
-    assert estimate["share"] > 0.25, "unless 9 of 12 bits flipped, each with a chance of 0.12"
+    assert estimate["share"] == pytest.approx(1, abs=0.9)
+    shares = federation.latest().presence.shares
+    assert np.std(shares) == pytest.approx(0.184, abs=0.05)
     assert f"{estimate['low']:.2f} to" in CliRunner().invoke(app, asked).stdout
     assert len(estimates_of(federation.store, []).estimates) == 20
     for member in federation.members:
@@ -159,6 +180,13 @@ def test_a_policy_whose_reports_overdraw_its_epsilon_is_refused_in_a_file_and_in
         Invitation.from_token(invitation.token())
 
 
+def test_a_mistake_in_a_group_is_quoted_by_itself(tmp_path):
+    file = tmp_path / "policy.toml"
+    file.write_text('[[presence]]\nname = "all"\nepsilon = 5\n')
+    with pytest.raises(ForewarnError, match=r"presence\[0\].epsilon = 5 will not do"):
+        choose_policy(file, None, None)
+
+
 def test_a_member_sends_nothing_when_room_for_reports_was_made_above_its_floor():
     federation = small_federation(0, Policy(epsilon=8, slots=4, presence=(Group("all", 0.5),)))
     member = federation.add_member("careful", floor=PrivacyFloor(key_bits=2048))
@@ -174,7 +202,10 @@ def test_by_default_there_is_no_report_and_no_trace_of_one_on_the_wire():
     assert layout.sketch_noise**-2 == pytest.approx(policy.sketch.budget_share * layout.budget)
     federation = small_federation(0)
     assert b"presence" not in msgspec.msgpack.encode([policy, version])
-    assert add_reports(SPEC, None, layout.presence(np.ones(layout.size)), [1], 0) is None
+    assert (
+        add_reports(layout.report, SPEC, None, layout.presence(np.ones(layout.size)), [1], 0)
+        is None
+    )
     with pytest.raises(ForewarnError, match="members send no reports"):
         estimates_of(federation.store, [COMMON])
 
@@ -201,7 +232,7 @@ def test_no_tally_moves_a_prior_beyond_bounds(weights):
 
 def test_the_prior_follows_the_reports_and_says_nothing_while_they_are_few():
     bits = np.array([*(LOUD.bit_of(SALT, one) for one in (COMMON, ABSENT)), UNREPORTED])
-    common, absent, unreported = presence_odds(tallied(LOUD, [[[COMMON]], []] * 500), bits)
+    common, absent, unreported = presence_odds(tallied(LOUD, [[[COMMON]], []] * 1000), bits)
     assert common > 3
     assert absent < 0 == unreported
     quiet = tallied(Report([Group("all", 0.01, bits=2048)]), [[[COMMON]]] * 3)
@@ -210,7 +241,7 @@ def test_the_prior_follows_the_reports_and_says_nothing_while_they_are_few():
 
 def test_reports_lift_a_warning_that_the_sketch_alone_leaves_in_doubt():
     version = version_from({(COMMON,): 200, (RARE,): 9})
-    presence = tallied(LOUD, [[[COMMON], [RARE]]] * 100)
+    presence = tallied(LOUD, [[[COMMON], [RARE]]] * 200)
 
     def chance(version):
         ranker = NewSignatures({f"1:{sid}" for sid in range(2_000_000, 2_005_000)})
