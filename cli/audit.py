@@ -1,5 +1,6 @@
 """`forewarn lab audit`, and the table of membership inference."""
 
+import math
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
@@ -29,6 +30,8 @@ def audit(
     from forewarn.core.policy import choose_policy
 
     policy = choose_policy(None, model, epsilon)
+    if math.isnan(confidence):
+        raise ForewarnError("--confidence is not a number; give one such as 0.95")
 
     from forewarn.lab.inference.audit import audit
 

@@ -90,8 +90,8 @@ def _explain(
         return problem
     key = where.rstrip("`")
     value: Any = document
-    for name in re.sub(r"\[.*", "", key).split("."):
-        value = value[name]
+    for index, name in re.findall(r"\[(\d+)\]|(\w+)", key):
+        value = value[int(index) if index else name]
     if isinstance(value, dict):
         return f"in [{key}]: {problem}"
     cure = "; put the value in [ ]" if problem.startswith("Expected `array") else ""
