@@ -65,6 +65,16 @@ def test_an_exam_ranks_as_the_served_model_does(name):
             assert next(answers) == best + [NOTHING] * (3 - len(best))
 
 
+def test_the_large_model_learns_the_patterns_as_fast_as_the_default():
+    split = by_time(LOGS, MODELS["default"], 10**6).test
+    default, large = (
+        split.accuracy(train(split.days, policy, 0, copies=100).model)
+        for name in ("default", "large")
+        for policy in [without_sketch(Policy(model=MODELS[name]))]
+    )
+    assert large > default - 0.05
+
+
 def test_a_split_by_host_scores_no_host_that_trained():
     def times(split):
         return {time for paper in split.asked for one in paper for time in one.alerts.times}
