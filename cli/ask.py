@@ -83,6 +83,8 @@ def print_forecast(forecast: "Forecast") -> None:
     model = f"shared model version {version}" if version else "local learning only"
     seen = f"{forecast.history:,} alert{'s' * (forecast.history != 1)}"
     print(printable(f"{forecast.host}: {seen} seen, {model}") + "\n")
+    if not forecast.history:
+        print("This host is unknown, so these are what other hosts here have had first.\n")
     for title, candidates in (
         ("Next alert", forecast.next),
         ("Next, if it differs from the last", forecast.next_different),

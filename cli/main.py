@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from typing import Any, NoReturn
 
 import typer
 
@@ -71,10 +72,22 @@ def main() -> None:
     # numpy's own threads only spin on arrays this small, on cores that the IPS needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        app()
+        sys.exit(app(standalone_mode=False))
+    except typer.Abort:
+        sys.exit("forewarn: nothing was done")
+    except typer.TyperException as error:
+        _explain_usage(error)
     except (ForewarnError, OSError) as error:
         sys.exit(f"forewarn: {printable(str(error))}")
     except ModuleNotFoundError as error:
         if error.name not in ("torch", "array_api_compat"):
             raise
         sys.exit(f"forewarn: {NO_TORCH}")
+
+
+def _explain_usage(error: Any) -> NoReturn:
+    message, command = error.format_message(), error.ctx.command_path if error.ctx else "forewarn"
+    if not message.startswith("Usage:"):  # A group with no command shows its help.
+        message = f"forewarn: {printable(message.rstrip('.'))}; see `{command} --help`"
+    print(message, file=sys.stderr)
+    sys.exit(error.exit_code)

@@ -108,7 +108,7 @@ class Forecaster:
             self._next_new(known, k),
             Why(
                 past_alerts(self._site, known, NAMED_SENDERS),
-                evidence(outlook.assessment, ranked[0]) if ranked else [],
+                evidence(outlook.assessment, ranked[0]) if ranked and known.alerts else [],
                 outlook.weight,
             ),
         )
