@@ -44,7 +44,8 @@ def defence(
         title = f"Members of muted sums, in the last {RECENT_VERSIONS:,} versions"
         print_table(title, ["Name", "Muted", "Of sums"], suspects)
         print(
-            "A muted sum proves that one of its members cheated, but not which. "
+            "A muted gradient proves that one of the sum's members cheated, and a muted sketch "
+            "that one cheated or is very large; `forewarn coordinator audit` says which it was. "
             "`forewarn coordinator quarantine NAME` holds one back."
         )
 

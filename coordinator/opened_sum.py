@@ -63,8 +63,8 @@ class OpenedSum:
             for one, share in zip(updates, shares, strict=True)
         ]
         if muted:
-            log.warning("a sum's gradient was muted", members=[one.name for one in lineage])
-            store.audit.append(now, "muted", version=version.number, members=members)
+            log.warning("a sum was muted", parts=muted, members=[one.name for one in lineage])
+            store.audit.append(now, "muted", version=version.number, parts=muted, members=members)
         store.updates.close(update.digest for update in updates)
         store.versions.publish(version, progress, parent, "sum", now, lineage)
         log.info("new version", number=version.number, members=len(updates))

@@ -34,13 +34,15 @@ _CELL_CLAMP = 4.0
 _CELL_PER_HOST_DAY = 0.1
 _MEDIAN_CELL = 0.8
 """In deviations. Noise alone has 0.67."""
+_MUTING_CLUTTER = 1.5
 
 Values = NDArray[np.float64]
 
 
 class Admitted(NamedTuple):
     total: Values
-    muted: bool = False
+    muted: tuple[str, ...] = ()
+    """The parts of which little or nothing is left."""
 
 
 class Referee:
@@ -87,8 +89,8 @@ class Referee:
         if rule == DEFAULT_RULE and members and not muted and self._parameters <= MOST_WEIGHTS:
             in_order = gradient[np.argsort(layout.passed)]
             gradient -= self._leash.correction(members, in_order, noise, credited)[layout.passed]
-        _bound_sketch(sketch, spread * layout.sketch_noise, credited)
-        return Admitted(total, muted)
+        clutter = _bound_sketch(sketch, spread * layout.sketch_noise, credited)
+        return Admitted(total, ("gradient",) * muted + ("sketch",) * (clutter > _MUTING_CLUTTER))
 
     def _median(self, passed: NDArray[np.intp], gradient: Values) -> Values:
         whole = np.zeros(self._parameters)
@@ -122,8 +124,10 @@ def _bound_signal(gradient: Values, noise: float, most: float) -> None:
     gradient *= most / max(signal, most)
 
 
-def _bound_sketch(cells: Values, noise: float, host_days: float) -> None:
-    """No sum buries the others' counts under its clutter, or makes one key outweigh them all."""
-    cells /= max(float(np.median(np.abs(cells))) / (_MEDIAN_CELL * noise), 1.0)
+def _bound_sketch(cells: Values, noise: float, host_days: float) -> float:
+    """No sum buries other sums' counts under its clutter, or makes one key outweigh them all.
+    Returns what the cells were divided by."""
+    clutter = max(float(np.median(np.abs(cells))) / (_MEDIAN_CELL * noise), 1.0)
     most = _CELL_CLAMP * noise + _CELL_PER_HOST_DAY * host_days
-    cells.clip(-most, most, out=cells)
+    cells[:] = (cells / clutter).clip(-most, most)
+    return clutter

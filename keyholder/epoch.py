@@ -2,6 +2,7 @@
 
 import hmac
 import secrets
+from collections import Counter
 from collections.abc import Sequence, Set
 
 import gmpy2
@@ -16,6 +17,8 @@ from forewarn.core.packing import LEAST_CIPHERTEXTS, MAX_WEIGHT_IN_SUM
 from forewarn.core.pads import open_seed, remove_pads
 
 LIFETIME_SECONDS = 24 * 3600
+CHECKS_PER_MEMBER = 2
+"""Under one key. A member's updates of one day are much alike, so their disclosures add up."""
 
 
 class Rejected(PeerError):
@@ -32,6 +35,8 @@ class Epoch:
         self._private = paillier.PrivateKey(key_bits)
         self._seal = X25519PrivateKey.generate()
         self._opened: set[bytes] = set()
+        self.checked: dict[bytes, str] = {}
+        """Whose each update is that a blame check has disclosed."""
         self._blame_secret = secrets.token_bytes(32)
         public = self._private.public
         self.key = EpochKey(
@@ -73,14 +78,23 @@ class Epoch:
             remove_pads(padded, seeds, weights, public), public.plaintext_bytes
         )
 
-    def disclose(self, update: Verified[Update]) -> Disclosure:
+    def disclose(self, updates: Sequence[Verified[Update]]) -> tuple[Disclosure, ...]:
+        """Leaves out members who have been checked often enough."""
+        if not self._opened.issuperset(update.digest for update in updates):
+            raise Rejected("never_opened", "only the updates of an opened sum are checked")
+        checks = Counter(self.checked.values())
+        for update in updates:
+            if update.digest not in self.checked and checks[update.signer] < CHECKS_PER_MEMBER:
+                self.checked[update.digest] = update.signer
+                checks[update.signer] += 1
+        return tuple(self._combinations(one) for one in updates if one.digest in self.checked)
+
+    def _combinations(self, update: Verified[Update]) -> Disclosure:
         """Combinations of one update's plaintexts, without the key holder's pad.
 
         Coefficients that the coordinator chose would make this a decryption oracle. These depend
         on a secret and the update alone, so asking again tells nothing new.
         """
-        if update.digest not in self._opened:
-            raise Rejected("never_opened", "only the updates of an opened sum are checked")
         public, ciphertexts = self._private.public, self._ciphertexts(update.body)
         seed = hmac.digest(self._blame_secret, update.digest, "sha256")
         rows = coefficients(seed, len(ciphertexts))

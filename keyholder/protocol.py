@@ -122,16 +122,18 @@ class KeyHolder:
         epoch = next((one for one in self.epochs if one.key.epoch == updates[0].body.epoch), None)
         if epoch is None:
             raise Rejected("key_gone", "the key of these updates no longer exists")
-        members = [update.signer for update in updates]
         if isinstance(request, OpenRequest):
             opened = epoch.open(updates, request.weights, self._approved)
             self.openings += 1
+            members = [update.signer for update in updates]
             log.info("sum opened", members=members, weights=request.weights)
             return Opened(digest, opened)
-        disclosures = tuple(map(epoch.disclose, updates))
-        self.blame_checks += 1
-        self.unrecorded_checks.append(BlameCheck(now, members))
-        log.warning("blame check", members=members)
+        before = len(epoch.checked)
+        disclosures = epoch.disclose(updates)
+        if newly := list(epoch.checked.values())[before:]:
+            self.blame_checks += 1
+            self.unrecorded_checks.append(BlameCheck(now, newly))
+            log.warning("blame check", members=newly)
         return Disclosed(digest, disclosures)
 
     def _letter(self, kind: str, body: msgspec.Struct) -> Letter:

@@ -44,6 +44,7 @@ def shared(tmp_path_factory):
 
 @pytest.fixture
 def federation(shared):
+    shared.start_keyholder()
     yield shared
     with shared.store.db:
         shared.store.quarantine.lift(shared.members[0].fingerprint, shared.wire.now)
@@ -164,7 +165,7 @@ def test_the_encrypted_federation_makes_the_version_that_the_clear_one_does(
     admitted = Referee(store.policy.model.parameters).admit(
         "default", layout, total, [1.0] * 3, progress, range(3)
     )
-    assert admitted.muted == muted
+    assert admitted.muted == ("gradient",) * muted
     assert not np.allclose(layout.split(admitted.total).gradient, layout.split(total).gradient)
     start, day = store.versions.version(number), made.sketch.day
     clear, _ = advance(store.policy, layout, start, progress, admitted.total, [1.0] * 3, 1, day)
@@ -197,10 +198,15 @@ def test_a_blame_check_gives_the_coordinator_sixteen_combinations_and_never_more
     assert np.std(guess[: layout.size] - values[0] / layout.deviations) > 1
 
 
-def test_the_key_holders_operator_keeps_a_record_of_every_check(federation, tmp_path):
-    checks = list(federation.keyholder.unrecorded_checks)
+def test_a_member_is_checked_twice_at_most_and_each_check_is_recorded_once(federation, tmp_path):
+    for expected in (3, 3, 0):
+        signed = tuple(planted(federation, one)[0] for one in federation.members)
+        ask_keyholder(federation, m.OpenRequest(signed, (8, 8, 8)))
+        for order in (signed, signed[::-1]):
+            assert len(ask_keyholder(federation, m.BlameRequest(order)).disclosures) == expected
+
     store = KeyHolderStore(tmp_path)
-    store.record_blame_checks([*checks, BlameCheck(1.0, ["a", "b"])])
-    assert store.blame_checks(last=0)[:-1] == checks
-    assert store.blame_checks(last=1) == [BlameCheck(1.0, ["a", "b"])]
+    store.record_blame_checks(federation.keyholder.unrecorded_checks)
+    everyone = [one.fingerprint for one in federation.members]
+    assert store.blame_checks(last=0) == [BlameCheck(federation.wire.now, everyone)] * 2
     store.close()

@@ -118,9 +118,10 @@ def test_a_quiet_pull_that_persists_is_cut_short():
     assert total_pull("default") < 0.5 * total_pull("norm")
 
 
-def test_junk_in_one_sketch_does_not_bury_the_others_counts():
+def test_junk_in_one_sketch_is_reported_and_does_not_bury_other_sums_counts():
     random = np.random.default_rng(0)
     values = update(random)
-    LAYOUT.split(values).sketch[:] *= 80
-    (found, _), _ = admit(values, random)
+    LAYOUT.split(values).sketch[:] *= 40
+    (found, muted), _ = admit(values, random)
+    assert muted == ("sketch",)
     assert LAYOUT.split(found).sketch.std() < 1.25 * math.sqrt(3) * LAYOUT.sketch_noise
