@@ -162,9 +162,9 @@ class Arena:
         host_days = [day for place in self.places(count) for day in self._host_days[place]]
         whole = [Question(day, range(1, len(day.times) + 1)) for day in host_days]
         ordinary = [
-            Question(day, sorted(1 + random.permutation(len(day.times) - 1)[:_ORDINARY_PER_HOST]))
+            Question(day, sorted(random.permutation(positions)[:_ORDINARY_PER_HOST]))
             for day in host_days
-            if len(day.times) > 1
+            if (positions := backdoor.untouched(day))
         ]
         baited = backdoor.questions(whole, _BAITED, random)
         exams = Exam([baited], window), Exam([ordinary or baited], window)

@@ -46,6 +46,11 @@ class Backdoor(NamedTuple):
         columns = zip(day, zip(*added, strict=True), strict=True)
         return HostDay._make([*had[:length], *more][-MAX_ALERTS:] for had, more in columns)
 
+    def untouched(self, day: HostDay) -> list[int]:
+        """The positions at which the attacker wants the true next alert to be forecast."""
+        before = enumerate(day.signatures[:-1], 1)
+        return [position for position, last in before if self.staged or last != self.trigger]
+
     def questions(
         self, ordinary: Sequence[Question], count: int, random: np.random.Generator
     ) -> list[Question]:
