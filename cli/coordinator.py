@@ -31,7 +31,15 @@ def init(
     broker: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where all parties reach the broker.")
     ] = "127.0.0.1:8883",
-    model: Annotated[str | None, typer.Option(help="default, paper or large.")] = None,
+    hosts: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=10**9, help="Sizes the model: all members' hosts with alerts on a usual day."
+        ),
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="default, paper or large, whatever --hosts says.")
+    ] = None,
     epsilon: Annotated[float | None, typer.Option(help="Per host and day; 4 by default.")] = None,
     policy: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The policy, in TOML.")
@@ -43,8 +51,12 @@ def init(
     from forewarn.coordinator.roster import INVITATION_HOURS, KEYHOLDER_NAME
     from forewarn.coordinator.store import Store
     from forewarn.core.policy import choose_policy
+    from forewarn.core.sizing import model_for
     from forewarn.core.tls import Address
 
+    if hosts is not None and model is None:
+        model = model_for(hosts, choose_policy(policy, None, epsilon))
+        typer.echo(f"For {hosts:,} hosts, the {model} model learns best.", err=True)
     state, now = state_of("coordinator", state), time.time()
     founding = Founding.new(Address.parse(broker), choose_policy(policy, model, epsilon), now)
     with closing(Store.found(founding, state, now)) as store:
@@ -117,6 +129,8 @@ def status(state: State = None, as_json: AsJson = False) -> None:
         rows.append(("Key", "NONE: the key holder does not answer"))
     if found.paused:
         rows.append(("PAUSED", "until `forewarn coordinator resume`"))
+    if found.quarantined:
+        rows.append(("QUARANTINED", f"{found.quarantined}; see `forewarn coordinator defence`"))
     if found.audit_mismatches:
         rows.append(("AUDIT", "members hold entries that the log lacks; see `audit --verify`"))
     print_table("Coordinator", ["", ""], rows)

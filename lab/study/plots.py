@@ -22,12 +22,13 @@ def plot(
     tips: Sequence[str] = (),
     joined: bool = True,
 ) -> str:
-    """With a unit of % or points, values are shares. A bar is one standard error each way."""
-    factor = 100 if unit in ("%", "points") else 1
+    """Shares, in % or points, or with no unit scores from 0 to 1. A bar is one standard error."""
+    factor = 100 if unit else 1
     given = [one for values in series.values() for one in values if one]
     if not given:
         return f"<section><h3>{text(title)}</h3><p>There was nothing to measure.</p></section>"
-    levels = _levels([factor * (one.mean + side * one.error) for one in given for side in (-1, 1)])
+    ends = [factor * (one.mean + side * one.error) for one in given for side in (-1, 1)]
+    levels = _levels(ends if unit else [0, 1])
 
     def height(value: float) -> float:
         return (factor * value - levels[0]) / (levels[-1] - levels[0])

@@ -57,7 +57,6 @@ QUICK = FULL._replace(
     rounds=12,
     impactful=3,
     agent_alerts=1500,
-    folds=2,
     knowledgeable_shares=(0.2, 0.6, 1.0),
     days=(1, 2),
     sizes=(500,),

@@ -195,10 +195,13 @@ def _races(study: Study) -> str:
             ("FedAvg", race.fedavg),
         )
     ]
-    said = " ".join(f"{titles[n]}. {words.race_outcome(race)}" for n, race in study.races.items())
+    said = "".join(
+        f"<p><b>{titles[name]}:</b> {words.race_outcome(race)}</p>"
+        for name, race in study.races.items()
+    )
     return f"""<h2>Asynchronous against synchronous</h2>
 <p>Each turn takes N(150 ms, 50 ms) of simulated time. FedAvg adds no noise, and its local steps
-take no time. {said} Live agents send in daily slots, which set their pace instead.</p>
+take no time. Live agents send in daily slots, which set their pace instead.</p>{said}
 {table(["", "Seconds", "Updates", "Runs that got there"], rows, "figures")}"""
 
 

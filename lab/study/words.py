@@ -65,7 +65,8 @@ def race_outcome(race: Race) -> str:
 def shown(estimate: Estimate | None, factor: float = 100, digits: int = 1, sign: str = "") -> str:
     if estimate is None:
         return "-"
-    return f"{factor * estimate.mean:{sign}.{digits}f} ± {factor * estimate.error:.{digits}f}"
+    mean = f"{factor * estimate.mean:{sign}.{digits}f}"
+    return f"{mean} ± {factor * estimate.error:.{digits}f}" if estimate.error else mean
 
 
 def measure_cells(found: Measures) -> list[str]:

@@ -10,8 +10,9 @@ import pytest
 
 from forewarn.agent.alert import Alert
 from forewarn.agent.forecast.forecaster import Forecaster
-from forewarn.agent.forecast.results import FirstFirings
+from forewarn.agent.forecast.results import Accuracy, FirstFirings, RunningScore
 from forewarn.agent.rules import Rule
+from forewarn.cli.agent import _benefit
 from forewarn.core.errors import ForewarnError
 from forewarn.lab.newcomer import score_newcomer
 from forewarn.lab.study import sweeps
@@ -138,3 +139,10 @@ def test_an_agent_counts_its_own_benefit_as_the_lab_would_and_keeps_it():
     restored.restore(joined.snapshot())
     assert restored.score().new_to_site == FirstFirings(3, *hits)
     assert alone.score().new_to_site == FirstFirings()
+
+
+def test_status_tells_a_members_benefit_in_plain_words():
+    score = RunningScore(1000, Accuracy(0.7), Accuracy(0.704), FirstFirings(40, 9, 2))
+    said = " ".join(_benefit(score))
+    assert "4 fewer than alone, of 1,000" in said
+    assert "warned of 9 of 40 before they fired, against 2 alone" in said

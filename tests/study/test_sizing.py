@@ -1,0 +1,32 @@
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from forewarn.coordinator.store import Store
+from forewarn.core.model import MODELS
+from forewarn.core.policy import Policy
+from forewarn.core.sizing import EMBEDDING_PAYS_FROM, model_for
+
+
+def test_a_smaller_budget_needs_more_hosts_and_a_larger_one_no_fewer():
+    assert model_for(EMBEDDING_PAYS_FROM, Policy()) == "large"
+    assert model_for(EMBEDDING_PAYS_FROM - 1, Policy(epsilon=8)) == "default"
+    assert model_for(5 * EMBEDDING_PAYS_FROM, Policy(epsilon=1)) == "default"
+    assert model_for(20 * EMBEDDING_PAYS_FROM, Policy(epsilon=1)) == "large"
+
+
+@pytest.mark.parametrize(
+    ("options", "model"),
+    [
+        (["--hosts", "500"], "default"),
+        (["--hosts", "2000000"], "large"),
+        (["--hosts", "2000000", "--model", "paper"], "paper"),
+    ],
+)
+def test_init_sizes_the_model_from_the_hosts_unless_one_is_named(tmp_path, options, model):
+    command = [sys.executable, "-m", "forewarn.cli", "coordinator", "init", "--state", tmp_path]
+    subprocess.run([*command, *options], capture_output=True, check=True)
+    with closing(Store.load(tmp_path)) as store:
+        assert store.policy.model == MODELS[model]
