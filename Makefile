@@ -8,7 +8,7 @@ demo: .venv/.installed
 	$(BIN)/forewarn demo
 
 test: .venv/.dev-installed
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 # mypy does not follow setuptools' package-dir, so the link gives the folders their real names.
 lint: .venv/.dev-installed
