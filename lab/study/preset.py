@@ -58,8 +58,10 @@ QUICK = FULL._replace(
     impactful=3,
     agent_alerts=1500,
     knowledgeable_shares=(0.2, 0.6, 1.0),
+    epsilons=(0.1, 1.0, 4.0, None),
+    members=(10, 500),
     days=(1, 2),
     sizes=(500,),
     size_days=1,
-    generated_members=(10, 100),
+    generated_members=(10,),
 )
