@@ -106,9 +106,7 @@ def checks(
     rows = ((when(one.time), ", ".join(names.get(m) or m for m in one.members)) for one in found)
     print_table("Blame checks", ["Time", "Members"], rows)
     if found:
-        print(
-            "Each should have ended in a quarantine. Ask the coordinator's operator whose."
-        )
+        print("Each should have ended in a quarantine. Ask the coordinator's operator whose.")
 
 
 @app.command()
