@@ -105,7 +105,9 @@ def test_quantising_is_unbiased():
     )
 
 
-@pytest.mark.parametrize("junk", [N // 3, 1 << (24 * SLOTS), N - (1 << (24 * SLOTS))])
+@pytest.mark.parametrize(
+    "junk", [N // 3, 1 << (24 * SLOTS), N - (1 << (24 * SLOTS))], ids=["huge", "above", "below"]
+)
 def test_a_sum_that_does_not_fit_its_slots_is_refused(junk):
     packing = Packing(N, 10)
     with pytest.raises(PeerError, match="sum"):
