@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from forewarn.core.charter import Charter
+from forewarn.core.charter import Charter, Role
 from forewarn.core.envelope import Signer
 from forewarn.core.files import load_record, save_record
 from forewarn.core.identity import Identity
@@ -27,6 +27,13 @@ class Enrolment(msgspec.Struct, frozen=True):
 
     def __repr__(self) -> str:
         return f"Enrolment({self.name!r})"
+
+    @property
+    def role(self) -> Role | None:
+        """None until the coordinator has answered."""
+        if not self.certificate:
+            return None
+        return "keyholder" if self.keyholder is None else "member"
 
     @property
     def signer(self) -> Signer:

@@ -112,7 +112,7 @@ class Store:
 
 def enrolled(state: Path) -> Enrolment:
     enrolment = load_enrolment(state)
-    if enrolment is None or not enrolment.certificate or enrolment.keyholder is not None:
+    if enrolment is None or enrolment.role != "keyholder":
         raise ForewarnError(
             f"{state} holds no key holder; run `forewarn keyholder init TOKEN`, or give its --state"
         )

@@ -44,7 +44,7 @@ def join(state: Path, token: str, keyholder: str, floor: PrivacyFloor) -> Enrolm
 
 def member_of(state: Path) -> Enrolment:
     enrolment = load_enrolment(state)
-    if enrolment is None or not enrolment.certificate or enrolment.keyholder is None:
+    if enrolment is None or enrolment.role != "member":
         raise ForewarnError(f"{state} has joined no federation; see `forewarn agent join --help`")
     return enrolment
 

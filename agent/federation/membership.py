@@ -131,7 +131,7 @@ class Membership:
 
     def _joined(self) -> Enrolment | None:
         enrolment = load_enrolment(self._state)
-        return enrolment if enrolment and enrolment.certificate and enrolment.keyholder else None
+        return enrolment if enrolment and enrolment.role == "member" else None
 
     async def _take_part(
         self, enrolment: Enrolment, on_version: Callable[[SharedVersion], None]
