@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from forewarn.agent.config import AgentConfig
 from forewarn.core.errors import ForewarnError
+from forewarn.core.lifetime import forever, run_first
 
 NEED_A_RESTART = ("state", "socket", "socket_group", "forecast")
 
@@ -43,7 +44,7 @@ class Reloadable:
         while True:
             config = self.config
             try:
-                await self._run_until_changed(job, config, keys)
+                await run_first(_outlast(job, config), self._until_changed(config, keys))
                 worked = config
             except ForewarnError as error:
                 if not _differing(config, self.config, keys):
@@ -60,17 +61,15 @@ class Reloadable:
         self._changed.set()
         self._changed = asyncio.Event()
 
-    async def _run_until_changed(
-        self, job: Job, config: AgentConfig, keys: tuple[str, ...]
-    ) -> None:
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                running = tasks.create_task(job(config))
-                while not _differing(config, self.config, keys):
-                    await self._changed.wait()
-                running.cancel()
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+    async def _until_changed(self, config: AgentConfig, keys: tuple[str, ...]) -> None:
+        while not _differing(config, self.config, keys):
+            await self._changed.wait()
+
+
+async def _outlast(job: Job, config: AgentConfig) -> None:
+    """A job that is switched off returns at once, and must not be run again at once."""
+    await job(config)
+    await forever()
 
 
 def _differing(old: AgentConfig, new: AgentConfig, keys: tuple[str, ...]) -> list[str]:

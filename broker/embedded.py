@@ -15,7 +15,7 @@ from forewarn.broker.gatekeeper import CheckedReader
 from forewarn.core.admission import Admission
 from forewarn.core.broker_files import AUTHORITY, CERTIFICATE, KEY, broker_address
 from forewarn.core.errors import ForewarnError
-from forewarn.core.lifetime import on_hangup
+from forewarn.core.lifetime import forever, on_hangup
 from forewarn.core.systemd import keep_alive
 from forewarn.core.tls import Address
 
@@ -55,7 +55,7 @@ async def run_broker(folder: Path, listen: Address | None = None) -> None:
     log.info("broker ready", address=str(address))
     try:
         await keep_alive()
-        await asyncio.Event().wait()
+        await forever()
     finally:
         server.close()
 

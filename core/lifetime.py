@@ -26,6 +26,10 @@ def on_hangup(reload: Callable[[], None]) -> None:
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload)
 
 
+async def forever() -> None:
+    await asyncio.Event().wait()
+
+
 async def run_first(*jobs: Awaitable[object]) -> None:
     """The first job to end, either way, ends the others."""
     tasks = [asyncio.ensure_future(job) for job in jobs]

@@ -18,6 +18,7 @@ from forewarn.agent.sources.outlet import Outlet
 from forewarn.agent.sources.settings import SourceSettings
 from forewarn.agent.sources.sockets import Listener, network_socket, unix_socket
 from forewarn.core.errors import ForewarnError
+from forewarn.core.lifetime import forever, run_together
 
 
 async def run_sources(
@@ -43,10 +44,7 @@ async def run_sources(
         for name, opening, senders in _sockets(sources):
             inbox = Inbox(reading, Outlet(name, in_turn))
             running += [inbox, Listener(stack.enter_context(opening), inbox, senders)]
-        async with asyncio.TaskGroup() as tasks:
-            for source in running:
-                tasks.create_task(source.run())
-            await asyncio.Event().wait()
+        await run_together(forever(), *(source.run() for source in running))
 
 
 def check_followed(sources: SourceSettings) -> list[Path]:

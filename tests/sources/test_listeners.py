@@ -1,5 +1,6 @@
 import asyncio
 import socket
+import sqlite3
 import subprocess
 import tempfile
 import time
@@ -14,6 +15,7 @@ from forewarn.agent.sources import sockets
 from forewarn.agent.sources.framing import Frames
 from forewarn.agent.sources.settings import SourceSettings
 from forewarn.core.errors import ForewarnError
+from forewarn.lab.rig import free_port
 from support.intake import Collector, records
 
 JOURNAL_WRITER = Path("/lib/systemd/systemd-journal-remote")
@@ -21,9 +23,7 @@ JOURNAL_WRITER = Path("/lib/systemd/systemd-journal-remote")
 
 @pytest.fixture
 def port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    return free_port()
 
 
 @pytest.fixture
@@ -179,3 +179,15 @@ async def test_the_journal_is_followed_and_resumed_from_its_cursor(folder):
         await agent.has([1, 3, 4, 5])
     assert agent.alerts[1].time == 1_741_910_400.000003
     assert not agent.skipped
+
+
+async def test_a_failure_to_store_is_raised_as_it_is_so_that_the_agent_can_explain_it(port):
+    async def damaged(batch):
+        raise sqlite3.DatabaseError("database disk image is malformed")
+
+    agent = Collector(syslog=(port,))
+    agent.deliver = damaged
+    with pytest.raises(sqlite3.DatabaseError):
+        async with agent.running():
+            send(("127.0.0.1", port), records([1], "cef"))
+            await agent.has([1])
