@@ -7,19 +7,24 @@ from pathlib import Path
 import msgspec
 
 from forewarn.agent.alert import Alert
+from forewarn.agent.readers.addresses import is_host_name
+from forewarn.agent.readers.export import json_lines
 
 
 def append_alerts(path: Path, alerts: Iterable[Alert]) -> None:
     """As Suricata's EVE where that can hold them all, else as JSON lines with named fields."""
     alerts = list(alerts)
-    fits_eve = all(
-        one.host == one.dst and all(part.isdecimal() for part in one.signature.partition(":")[::2])
-        for one in alerts
-    )
     with path.open("ab") as log:
-        log.write(
-            msgspec.json.Encoder().encode_lines(list(map(_eve if fits_eve else _named, alerts)))
-        )
+        if all(map(_fits_eve, alerts)):
+            log.write(msgspec.json.Encoder().encode_lines(list(map(_eve, alerts))))
+        else:
+            log.write(json_lines(alerts))
+
+
+def _fits_eve(alert: Alert) -> bool:
+    gid, _, sid = alert.signature.partition(":")
+    named = is_host_name(alert.src or "") or is_host_name(alert.dst or "")
+    return alert.host == alert.dst and gid.isdecimal() and sid.isdecimal() and not named
 
 
 def _eve(alert: Alert) -> dict[str, object]:
@@ -38,7 +43,3 @@ def _eve(alert: Alert) -> dict[str, object]:
             "severity": alert.severity,
         },
     }
-
-
-def _named(alert: Alert) -> dict[str, object]:
-    return msgspec.structs.asdict(alert) | {"time": datetime.fromtimestamp(alert.time, UTC)}

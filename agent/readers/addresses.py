@@ -17,9 +17,11 @@ MAPPED_PREFIX = bytes(10) + b"\xff\xff"
 def canonical_host(text: str) -> str:
     """An IP address as `ipaddress` writes it, or a host name in lower case."""
     text = text.strip().lower()
-    if _HOST_NAME.fullmatch(text):
-        return text
-    return spell(pack(text), text)
+    return text if is_host_name(text) else spell(pack(text), text)
+
+
+def is_host_name(text: str) -> bool:
+    return bool(_HOST_NAME.fullmatch(text))
 
 
 def pack(text: str) -> bytes:

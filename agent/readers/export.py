@@ -10,7 +10,7 @@ import msgspec
 from forewarn.agent.alert import Alert
 
 
-class _Line(msgspec.Struct, gc=False):
+class _Line(msgspec.Struct, gc=False, omit_defaults=True):
     time: datetime
     src: str | None
     dst: str | None
@@ -20,6 +20,8 @@ class _Line(msgspec.Struct, gc=False):
     severity: int | None
     src_port: int | None
     dst_port: int | None
+    target: str | None = None
+    """Only where the host is neither address, as a reader would take `host` for the sensor."""
 
 
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -40,6 +42,7 @@ def json_lines(alerts: Iterable[Alert]) -> bytes:
                 alert.severity,
                 alert.src_port,
                 alert.dst_port,
+                None if alert.host == alert.dst or alert.host == alert.src else alert.host,
             )
             for alert in alerts
         ]

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from forewarn.agent.readers.export import json_lines
 from forewarn.agent.readers.maker import MAX_NAME, MAX_SIGNATURE
 from forewarn.core.errors import ForewarnError
+from forewarn.lab.eve_log import append_alerts
 from forewarn.lab.log_writers import WRITERS, Event, random_events
 from support.intake import read_bytes, read_file, records, sids
 
@@ -97,3 +98,23 @@ def test_fuzzed_logs_give_bounded_alerts_or_a_message():
                 assert len(alert.signature) <= MAX_SIGNATURE and len(alert.name or "") <= MAX_NAME
                 assert alert.severity in (None, 1, 2, 3, 4)
     print(f"{rounds} fuzzed logs")
+
+
+def write_export(path, alerts):
+    path.write_bytes(json_lines(alerts))
+
+
+@pytest.mark.parametrize("write", [write_export, append_alerts])
+@pytest.mark.parametrize(
+    "table",
+    [
+        "time,attacker,victim,sid\n1736863923,192.0.2.1,10.0.0.2,7",
+        "time,src,dst,target,sid\n1736863923,192.0.2.1,10.0.0.1,Web-01,7",
+        "time,src,dst,sid\n1736863923,192.0.2.1,web-01,7",
+        "time,src,dst,sid\n1736863923,laptop,10.0.0.1,7",
+    ],
+)
+def test_a_target_or_a_host_name_survives_being_written_out(tmp_path, write, table):
+    alerts, _ = read_file(tmp_path, table)
+    write(written := tmp_path / "written", alerts)
+    assert read_file(tmp_path, written.read_bytes()) == (alerts, {})
