@@ -14,7 +14,7 @@ from forewarn.core.layout import Layout
 from forewarn.core.messages import EpochKey, Update
 from forewarn.core.packing import Packing, quantise
 from forewarn.core.pads import SEED_BYTES, pad, seal_seed
-from forewarn.core.paillier import PublicKey
+from forewarn.core.paillier import Integer, PublicKey
 from forewarn.core.policy import LEAST_KEY_BITS
 from forewarn.core.privacy import secure_normal
 
@@ -33,12 +33,14 @@ def encrypt_update(
     key: EpochKey,
     coordinator_seal_key: bytes,
     member: str,
+    ready: list[Integer] | None = None,
 ) -> Update:
+    """Randomisers that are `ready` are used up."""
     packing = Packing(public_key(key).n, layout.size)
     # Were the spare slots zero, a blame check could disclose the whole of a small update.
     spare = secure_normal(packing.capacity - layout.size)
     plaintexts = packing.pack(quantise(np.concatenate([values / layout.deviations, spare])))
-    return encrypt_plaintexts(blank, plaintexts, key, coordinator_seal_key, member)
+    return encrypt_plaintexts(blank, plaintexts, key, coordinator_seal_key, member, ready)
 
 
 def encrypt_plaintexts(
@@ -47,13 +49,16 @@ def encrypt_plaintexts(
     key: EpochKey,
     coordinator_seal_key: bytes,
     member: str,
+    ready: list[Integer] | None = None,
 ) -> Update:
     """Fills `blank` with the padded ciphertexts and the pads' sealed seeds."""
     public = public_key(key)
     seeds = secrets.token_bytes(SEED_BYTES), secrets.token_bytes(SEED_BYTES)
     pads = [pad(seed, public, len(plaintexts)) for seed in seeds]
     padded = [sum(terms) % public.n for terms in zip(plaintexts, *pads, strict=True)]
-    ciphertexts = paillier.to_bytes(paillier.encrypt(public, padded), public.ciphertext_bytes)
+    ciphertexts = paillier.to_bytes(
+        paillier.encrypt(public, padded, ready), public.ciphertext_bytes
+    )
     update = msgspec.structs.replace(blank, ciphertexts=ciphertexts)
     return msgspec.structs.replace(
         update,

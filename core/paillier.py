@@ -1,17 +1,21 @@
 """Paillier with g = n + 1 and the short randomisers of Damgård, Jurik and Nielsen."""
 
 import math
+import operator
 import secrets
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import gmpy2
+import numpy as np
 from gmpy2 import mpz
-from phe import PaillierPrivateKey, PaillierPublicKey
-from phe.util import getprimeover
+from numpy.typing import NDArray
+
+from forewarn.core.secret_powers import secret_powers
 
 Integer = Any  # an int or gmpy2's mpz
+_MOST_TABLE_ENTRIES = 1 << 16  # of about 1 kB each
 
 
 class PublicKey(NamedTuple):
@@ -36,10 +40,17 @@ class PrivateKey:
             pass
         n = p * q
         self.public = PublicKey(n, -pow(secrets.randbelow(n), 2, n) % n)
-        self.phe = PaillierPrivateKey(PaillierPublicKey(n), p, q)
+        self.primes = p, q
+        # Paillier's section 7: decrypt modulo each prime, and join the two by their remainders.
+        self._scales = [
+            other * gmpy2.invert(other * _logarithms([n + 1], prime)[0], prime)
+            for prime, other in ((p, q), (q, p))
+        ]
 
     def decrypt(self, ciphertexts: Sequence[Integer]) -> list[int]:
-        return [self.phe.raw_decrypt(int(ciphertext)) for ciphertext in ciphertexts]
+        by_p, by_q = self._scales
+        halves = zip(*(_logarithms(ciphertexts, prime) for prime in self.primes), strict=True)
+        return [int((mod_p * by_p + mod_q * by_q) % self.public.n) for mod_p, mod_q in halves]
 
 
 class Comb(NamedTuple):
@@ -54,7 +65,7 @@ class Comb(NamedTuple):
         combs = (
             cls(width, tables, math.ceil(bits / width / tables))
             for width in range(4, 13)
-            for tables in range(1, 33)
+            for tables in range(1, min(32, _MOST_TABLE_ENTRIES >> width) + 1)
         )
         # A squaring, like making a table's entry, costs about two look-ups.
         return min(
@@ -62,25 +73,25 @@ class Comb(NamedTuple):
         )
 
 
-def randomisers(key: PublicKey, count: int) -> list[Integer]:
-    """Fresh powers of hⁿ: nearly all the work of encrypting, and it needs no plaintext."""
+def randomisers(key: PublicKey, count: int, planned: int = 0) -> list[Integer]:
+    """Fresh powers of hⁿ: nearly all the work of encrypting, and it needs no plaintext.
+
+    More `planned` in all, under this key and in this process, are worth larger tables.
+    """
     n = mpz(key.n)
     n_squared = n * n
-    comb = Comb.best(math.ceil(key.n.bit_length() / 2), count)
-    tables, digit_mask = _tables(key, comb), 2**comb.width - 1
-    made = []
-    for _ in range(count):
-        product, shifted = mpz(1), mpz(0)
-        for _ in range(comb.columns):
-            product, shifted = product * product % n_squared, 2 * shifted
-            digits = secrets.randbits(comb.width * comb.tables)
-            for table in tables:
-                base, shift = table[digits & digit_mask]
-                digits >>= comb.width
-                product = product * base % n_squared
-                shifted += shift
-        made.append(_times_g_to(shifted, product, n))
-    return made
+    comb = Comb.best(math.ceil(key.n.bit_length() / 2), max(count, planned))
+    products, shifts = [mpz(1)] * count, [mpz(0)] * count
+    for _ in range(comb.columns):
+        products = [product * product % n_squared for product in products]
+        shifts = [2 * shift for shift in shifts]
+        # All take their look-up in one table before the next, while it is in the cache.
+        for table in _tables(key, comb):
+            digits = np.frombuffer(secrets.token_bytes(2 * count), "<u2") % 2**comb.width
+            bases, more = table[digits].T.tolist()
+            products = [one * base % n_squared for one, base in zip(products, bases, strict=True)]
+            shifts = list(map(operator.add, shifts, more))
+    return [_times_g_to(shift, one, n) for shift, one in zip(shifts, products, strict=True)]
 
 
 def encrypt(
@@ -122,10 +133,16 @@ def from_bytes(data: bytes, width: int) -> list[Integer]:
 
 def _blum_prime(bits: int) -> int:
     """Its top two bits are set, so that the product of two has the full length."""
-    while True:
-        prime = int(getprimeover(bits))
-        if prime % 4 == 3 and prime >> (bits - 2) == 3:
-            return prime
+    while not gmpy2.is_prime(prime := secrets.randbits(bits) | 3 << (bits - 2) | 3, 64):
+        pass
+    return prime
+
+
+def _logarithms(ciphertexts: Sequence[Integer], prime: int) -> list[Integer]:
+    """Paillier's L(c^(p - 1) mod p²)."""
+    square = mpz(prime) ** 2
+    powers = secret_powers([one % square for one in ciphertexts], prime - 1, int(square))
+    return [mpz(power - 1) // prime for power in powers]
 
 
 def _times_g_to(exponent: Integer, number: Integer, n: Integer) -> Integer:
@@ -134,7 +151,7 @@ def _times_g_to(exponent: Integer, number: Integer, n: Integer) -> Integer:
 
 
 @lru_cache(maxsize=1)
-def _tables(key: PublicKey, comb: Comb) -> list[list[tuple[Integer, Integer]]]:
+def _tables(key: PublicKey, comb: Comb) -> list[NDArray[np.object_]]:
     """Bit i of an index into table j stands for hⁿ to the power 2^(columns·(j·width + i)).
 
     An entry is (b, t) for b·(1 + n)^t with b < n. So a look-up multiplies by a number of half the
@@ -156,5 +173,5 @@ def _tables(key: PublicKey, comb: Comb) -> list[list[tuple[Integer, Integer]]]:
                     (new_base, (old_shift + shift + carry * new_inverse) % n, new_inverse)
                 )
             power = gmpy2.powmod(power, 2**comb.columns, n * n)
-        tables.append([entry[:2] for entry in entries])
+        tables.append(np.array([entry[:2] for entry in entries], object))
     return tables

@@ -1,4 +1,4 @@
-"""One slot's work, as the daemon hands it to the training process."""
+"""What the daemon hands to the training process."""
 
 import msgspec
 
@@ -18,3 +18,18 @@ class Job(msgspec.Struct, frozen=True):
     version: Version
     task: Task
     key: EpochKey
+
+
+class Train(msgspec.Struct, frozen=True, tag=True):
+    """Is answered with the job's Update."""
+
+    job: Job
+    randomisers: bytes
+
+
+class Prepare(msgspec.Struct, frozen=True, tag=True):
+    """Is answered with a list of bytes: `count` randomisers for each of `updates`."""
+
+    key: EpochKey
+    count: int
+    updates: int

@@ -31,7 +31,7 @@ from forewarn.core.version import SharedVersion
 _POLL_SECONDS = 1.0
 _RETRY_SECONDS = 30
 _SILENT_SECONDS = 300
-# With slots shorter than this, loading torch for each would be most of the work.
+# With slots shorter than this, starting a process for each would be most of the work.
 _KEEP_TRAINER_SECONDS = 300
 
 log = structlog.get_logger()
@@ -156,15 +156,19 @@ class Membership:
                 await trainer.start()
             while True:
                 await asyncio.sleep(contributor.pace.tick)
-                if contributor.job is None:
+                if (job := contributor.job) is None:
                     continue
                 try:
-                    contributor.finish(await trainer.train(contributor.job), time.time())
+                    update = await trainer.train(job)
+                    contributor.finish(update, time.time())
                     self._fault = None
                 except (TrainingFailed, *STORAGE_ERRORS) as error:
                     contributor.finish(None, time.time())
                     self._fault = str(error)
                     log.error("an update was lost", error=self._fault)
+                else:
+                    with suppress(TrainingFailed):  # The next job then makes its own.
+                        await trainer.prepare(job, update, contributor.pace.slot)
                 if not keep:
                     await trainer.stop()
         finally:

@@ -1,10 +1,10 @@
-"""The training process: jobs come on stdin and updates go to stdout, each behind its length."""
+"""The training process: requests come on stdin and answers go to stdout, each behind its length."""
 
 import os
 import signal
 import sqlite3
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -20,22 +20,28 @@ def main(database: Path) -> None:
     import msgspec
 
     from forewarn.agent.federation.host_days import HostDays
-    from forewarn.agent.federation.job import Job
+    from forewarn.agent.federation.job import Prepare, Train
     from forewarn.agent.federation.trainer import LENGTH_BYTES
-    from forewarn.agent.federation.training import make_update
+    from forewarn.agent.federation.training import make_stock, make_update
     from forewarn.core.logs import log_to_stderr
 
+    def answer(request: Train | Prepare) -> object:
+        if isinstance(request, Prepare):
+            return make_stock(request)
+        with closing(sqlite3.connect(f"{database.absolute().as_uri()}?mode=ro", uri=True)) as db:
+            host_days = partial(HostDays(db).read, request.job.slot.day)
+            return make_update(request.job, host_days, request.randomisers)
+
     log_to_stderr()
-    jobs, updates = sys.stdin.buffer, sys.stdout.buffer
-    while length := int.from_bytes(jobs.read(LENGTH_BYTES)):
-        if len(encoded := jobs.read(length)) < length:
+    requests, answers = sys.stdin.buffer, sys.stdout.buffer
+    while length := int.from_bytes(requests.read(LENGTH_BYTES)):
+        if len(encoded := requests.read(length)) < length:
             return
-        job = msgspec.msgpack.decode(encoded, type=Job)
-        db = sqlite3.connect(f"{database.absolute().as_uri()}?mode=ro", uri=True)
-        update = msgspec.msgpack.encode(make_update(job, partial(HostDays(db).read, job.slot.day)))
-        db.close()
-        updates.write(len(update).to_bytes(LENGTH_BYTES) + update)
-        updates.flush()
+        reply = msgspec.msgpack.encode(
+            answer(msgspec.msgpack.decode(encoded, type=Train | Prepare))
+        )
+        answers.write(len(reply).to_bytes(LENGTH_BYTES) + reply)
+        answers.flush()
 
 
 if __name__ == "__main__":

@@ -7,8 +7,9 @@ from functools import partial
 import structlog
 import torch
 
-from forewarn.agent.federation.job import Job
-from forewarn.core.encrypted_update import encrypt_update
+from forewarn.agent.federation.job import Job, Prepare
+from forewarn.core import paillier
+from forewarn.core.encrypted_update import encrypt_update, public_key
 from forewarn.core.examples import HostDay
 from forewarn.core.gradients import best_device
 from forewarn.core.layout import Layout
@@ -19,7 +20,9 @@ from forewarn.core.version import load_version
 log = structlog.get_logger()
 
 
-def make_update(job: Job, host_days: Callable[[], Iterable[HostDay]]) -> Update:
+def make_update(
+    job: Job, host_days: Callable[[], Iterable[HostDay]], randomisers: bytes = b""
+) -> Update:
     assignment = assignment_of(job)
     release_on = partial(release, assignment, host_days)
     try:
@@ -28,9 +31,17 @@ def make_update(job: Job, host_days: Callable[[], Iterable[HostDay]]) -> Update:
         # Nothing of the first try has left, so the second costs no more privacy.
         log.warning("the GPU failed, so training on the CPU", error=str(error).partition("\n")[0])
         values = release_on(torch.device("cpu"))
-    return encrypt_update(
-        blank_update(job), values, assignment.layout, job.key, job.charter.seal_key, job.member
+    ready = paillier.from_bytes(randomisers, public_key(job.key).ciphertext_bytes)
+    blank, seal_key = blank_update(job), job.charter.seal_key
+    return encrypt_update(blank, values, assignment.layout, job.key, seal_key, job.member, ready)
+
+
+def make_stock(request: Prepare) -> list[bytes]:
+    key, count = public_key(request.key), request.count
+    made = (
+        paillier.randomisers(key, count, count * request.updates) for _ in range(request.updates)
     )
+    return [paillier.to_bytes(one, key.ciphertext_bytes) for one in made]
 
 
 def assignment_of(job: Job) -> Assignment:

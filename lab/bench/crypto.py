@@ -1,73 +1,78 @@
-"""Paillier at 3072 bits, beside sf-heu's ZPaillier and phe, on the same packed plaintexts."""
+"""Paillier at 3072 bits, beside sf-heu's ZPaillier and phe, on the same packed plaintexts.
 
-import secrets
+Forewarn makes a whole update, with its two pads and their sealed seeds. The peers are spared those.
+"""
+
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
+from msgspec.structs import replace
 
+from forewarn.agent.federation.training import blank_update
 from forewarn.core import paillier
+from forewarn.core.encrypted_update import encrypt_plaintexts
 from forewarn.core.packing import MAX_WEIGHT_IN_SUM, Packing, quantise
-from forewarn.core.pads import pad
 from forewarn.core.policy import KEY_BITS
+from forewarn.lab.bench.contribution import first_job
 from forewarn.lab.bench.row import Row, timed
 from forewarn.lab.bench.timing import best_seconds
 
 _SIZES = {"": 100_000, "_small": 20_000}
 _UPDATES = 10
 _PHE_SAMPLE = 40
+_HEU = "sf-heu ZPaillier"
+_WEIGHTS = [MAX_WEIGHT_IN_SUM - number % 4 for number in range(_UPDATES)]
 
 
 def run() -> list[Row]:
-    key = paillier.PrivateKey(KEY_BITS)
-    return [row for suffix, values in _SIZES.items() for row in _rows(key, suffix, values)]
+    return [row for suffix, values in _SIZES.items() for row in _rows(suffix, values)]
 
 
-def _rows(key: paillier.PrivateKey, suffix: str, count: int) -> list[Row]:
+def _rows(suffix: str, count: int) -> list[Row]:
+    key, job = paillier.PrivateKey(KEY_BITS), first_job()
     public, values = key.public, np.random.default_rng(0).normal(size=count)
-    packing = Packing(public.n, count)
-    weights = [MAX_WEIGHT_IN_SUM - number % 4 for number in range(_UPDATES)]
+    n, h = (number.to_bytes(public.plaintext_bytes) for number in public)
+    epoch = replace(job.key, n=n, h=h)
+    packing, slots = Packing(public.n, count), job.charter.policy.slots
 
     def packed() -> list[int]:
         return packing.pack(quantise(values))
 
-    def encrypt(ready: list[paillier.Integer] | None = None) -> list[paillier.Integer]:
-        """With the two pads, which the peers are spared."""
-        pads = [pad(secrets.token_bytes(32), public, packing.plaintexts) for _ in range(2)]
-        return paillier.encrypt(
-            public, [sum(one) % public.n for one in zip(packed(), *pads, strict=True)], ready
-        )
+    def prepare() -> list[paillier.Integer]:
+        return paillier.randomisers(public, packing.plaintexts, slots * packing.plaintexts)
 
-    ciphertexts = encrypt()
-    ours = best_seconds(encrypt)
-    online = best_seconds(partial(encrypt, paillier.randomisers(public, packing.plaintexts)), 1)
-    opening = best_seconds(
-        lambda: key.decrypt(paillier.weighted_sum(public, [ciphertexts] * _UPDATES, weights)), 2
-    )
-    sample = packed()[:_PHE_SAMPLE]
-    phe = best_seconds(lambda: list(map(key.phe.public_key.raw_encrypt, sample)), 1)
-    phe *= packing.plaintexts / len(sample)
-    heu, heu_opening = _heu_seconds(packed, weights) if find_spec("heu") else (None, None)
+    def encrypt(ready: list[paillier.Integer]) -> bytes:
+        blank, seal_key = blank_update(job), job.charter.seal_key
+        return encrypt_plaintexts(blank, packed(), epoch, seal_key, job.member, ready).ciphertexts
+
+    day = best_seconds(lambda: [encrypt(prepare()) for _ in range(slots)], 1)
+    ours = best_seconds(lambda: encrypt(prepare()))
+    online = best_seconds(partial(encrypt, prepare()), 1)
+    updates = [paillier.from_bytes(encrypt(prepare()), public.ciphertext_bytes)] * _UPDATES
+    opening = best_seconds(lambda: key.decrypt(paillier.weighted_sum(public, updates, _WEIGHTS)), 2)
+    phe = _phe_seconds(public.n, packed()) if find_spec("phe") else None
+    heu, heu_opening = _heu_seconds(packed) if find_spec("heu") else (None, None)
     unit = f"s, {count:,} values"
     return [
-        timed(f"encrypt{suffix}", ours, unit, heu, "sf-heu ZPaillier"),
-        timed(
-            f"encrypt_phe{suffix}", ours, unit, phe, f"phe, scaled from {_PHE_SAMPLE} ciphertexts"
-        ),
-        timed(f"encrypt_online{suffix}", online, unit, heu, "sf-heu ZPaillier"),
-        timed(
-            f"open{suffix}",
-            opening,
-            f"{unit} of {_UPDATES} updates",
-            heu_opening,
-            "sf-heu ZPaillier",
-        ),
+        timed(f"encrypt{suffix}", ours, unit, heu, _HEU),
+        timed(f"encrypt_phe{suffix}", ours, unit, phe, f"phe, scaled from {_PHE_SAMPLE}"),
+        timed(f"encrypt_day{suffix}", day / slots, f"{unit}, with our tables' cost", heu, _HEU),
+        timed(f"encrypt_online{suffix}", online, unit, heu, _HEU),
+        timed(f"open{suffix}", opening, f"{unit} of {_UPDATES} updates", heu_opening, _HEU),
     ]
 
 
-def _heu_seconds(packed: Callable[[], list[int]], weights: list[int]) -> tuple[float, float]:
-    """Both sides have made their tables before they are timed."""
+def _phe_seconds(n: int, plaintexts: list[int]) -> float:
+    from phe import PaillierPublicKey
+
+    encrypt, sample = PaillierPublicKey(n).raw_encrypt, plaintexts[:_PHE_SAMPLE]
+    return best_seconds(lambda: list(map(encrypt, sample)), 1) * len(plaintexts) / len(sample)
+
+
+def _heu_seconds(packed: Callable[[], list[int]]) -> tuple[float, float]:
+    """It makes its tables with its key, before it is timed."""
     from heu import phe
 
     kit = phe.setup(phe.SchemaType.ZPaillier, KEY_BITS)
@@ -78,7 +83,7 @@ def _heu_seconds(packed: Callable[[], list[int]], weights: list[int]) -> tuple[f
     def encrypt() -> list[object]:
         return [encryptor.encrypt_raw(fitted(plaintext)) for plaintext in packed()]
 
-    ciphertexts, factors = encrypt(), [kit.plaintext(weight) for weight in weights]
+    ciphertexts, factors = encrypt(), [kit.plaintext(weight) for weight in _WEIGHTS]
 
     def open_sum() -> None:
         for ciphertext in ciphertexts:

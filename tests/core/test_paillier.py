@@ -2,6 +2,7 @@ import math
 import secrets
 
 import numpy as np
+import phe
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -16,6 +17,7 @@ from forewarn.core.packing import (
     quantise,
 )
 from forewarn.core.policy import MOST_MEMBERS
+from forewarn.core.secret_powers import secret_powers
 
 KEY = paillier.PrivateKey(2048)
 N = KEY.public.n
@@ -24,7 +26,7 @@ SLOTS = Packing(N, 1).slots
 
 def test_the_default_key_has_the_form_that_short_randomisers_need():
     key = paillier.PrivateKey(3072)
-    p, q = key.phe.p, key.phe.q
+    p, q = key.primes
     assert key.public.n.bit_length() == 3072
     assert p % 4 == q % 4 == 3 and math.gcd(p - 1, q - 1) == 2
     assert pow(-key.public.h, (p - 1) // 2, p) == 1
@@ -33,27 +35,44 @@ def test_the_default_key_has_the_form_that_short_randomisers_need():
 def test_phe_decrypts_ours_and_ours_decrypt_and_add_phes():
     plaintexts = [0, 1, N - 1, secrets.randbelow(N)]
     ours = paillier.encrypt(KEY.public, plaintexts)
-    theirs = [KEY.phe.public_key.raw_encrypt(plaintext) for plaintext in plaintexts]
-    assert [KEY.phe.raw_decrypt(int(ciphertext)) for ciphertext in ours] == plaintexts
+    oracle = phe.PaillierPrivateKey(phe.PaillierPublicKey(N), *KEY.primes)
+    theirs = [oracle.public_key.raw_encrypt(plaintext) for plaintext in plaintexts]
+    assert [oracle.raw_decrypt(int(ciphertext)) for ciphertext in ours] == plaintexts
     assert KEY.decrypt(theirs) == plaintexts
     mixed = paillier.weighted_sum(KEY.public, [ours, theirs], [3, 4])
     assert KEY.decrypt(mixed) == [7 * plaintext % N for plaintext in plaintexts]
 
 
-def test_a_randomiser_is_h_to_the_n_to_a_fresh_power_of_half_the_keys_length(monkeypatch):
-    drawn, randbits = [], secrets.randbits
-    monkeypatch.setattr(secrets, "randbits", lambda bits: drawn.append(randbits(bits)) or drawn[-1])
-    made = paillier.randomisers(KEY.public, 2)
-    width, tables, columns = paillier.Comb.best(1024, 2)
+@pytest.mark.parametrize("planned", [0, 1600])
+def test_a_randomiser_is_h_to_the_n_to_a_fresh_power_of_half_the_keys_length(monkeypatch, planned):
+    drawn, draw = [], secrets.token_bytes
+    monkeypatch.setattr(secrets, "token_bytes", lambda size: drawn.append(draw(size)) or drawn[-1])
+    made = paillier.randomisers(KEY.public, 2, planned)
+    width, tables, columns = paillier.Comb.best(1024, max(planned, 2))
     assert width * tables * columns >= 1024 and made[0] != made[1]
-    for randomiser, rounds in zip(made, (drawn[:columns], drawn[columns:]), strict=True):
+    digits = np.frombuffer(b"".join(drawn), "<u2").reshape(columns, tables, 2)[::-1]
+    for number, randomiser in enumerate(made):
         # Each random bit is one bit of the exponent.
         exponent = sum(
-            (digits >> place & 1) << (place * columns + column)
-            for column, digits in enumerate(reversed(rounds))
-            for place in range(width * tables)
+            (int(digit) >> bit & 1) << ((table * width + bit) * columns + column)
+            for (column, table), digit in np.ndenumerate(digits[..., number])
+            for bit in range(width)
         )
         assert randomiser == pow(KEY.public.h, N * exponent, N * N)
+
+
+@given(st.integers(1, 2**700), st.data())
+def test_openssls_powers_are_pythons(half, data):
+    modulus = 2 * half + 1
+    below = st.integers(0, modulus - 1)
+    bases, exponent = [0, 1, modulus - 1, data.draw(below)], data.draw(below)
+    expected = [pow(base, exponent, modulus) for base in bases]
+    assert secret_powers(bases, exponent, modulus) == expected
+
+
+def test_a_failure_of_openssl_is_raised_and_gives_no_number():
+    with pytest.raises(ArithmeticError):
+        secret_powers([3], 5, 8)
 
 
 def test_a_randomiser_that_was_made_ahead_is_used_once():
