@@ -17,7 +17,7 @@ from forewarn.core.broker_files import AUTHORITY, CERTIFICATE, KEY, broker_addre
 from forewarn.core.errors import ForewarnError
 from forewarn.core.lifetime import forever, on_hangup
 from forewarn.core.systemd import keep_alive
-from forewarn.core.tls import Address
+from forewarn.core.tls import REVOKED, Address
 
 _CONNECT_SECONDS = 10
 _CONFIGURATION = {
@@ -64,11 +64,13 @@ def _secured(context: ssl.SSLContext, folder: Path) -> ssl.SSLContext:
     try:
         context.load_cert_chain(folder / CERTIFICATE, folder / KEY)
         context.load_verify_locations(folder / AUTHORITY)
+        context.load_verify_locations(folder / REVOKED)
     except OSError as error:
         raise ForewarnError(
             f"cannot use the certificates in {folder}: {error}; copy the coordinator's again"
         ) from error
     context.verify_mode = ssl.CERT_REQUIRED
+    context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
     context.minimum_version = ssl.TLSVersion.TLSv1_3
     return context
 

@@ -6,7 +6,7 @@ from forewarn.core.broker_files import AUTHORITY, CERTIFICATE, KEY, broker_addre
 from forewarn.core.errors import ForewarnError
 from forewarn.core.files import write_private
 from forewarn.core.party import COORDINATOR
-from forewarn.core.tls import Address
+from forewarn.core.tls import REVOKED, Address
 from forewarn.core.topics import MAX_PACKET_BYTES, readable, writable
 
 
@@ -38,6 +38,7 @@ def write_mosquitto_config(folder: Path, listen: Address | None = None) -> Path:
         "max_qos 0",
         "tls_version tlsv1.3",
         f"cafile {folder / AUTHORITY}",
+        f"crlfile {folder / REVOKED}",
         f"certfile {folder / CERTIFICATE}",
         f"keyfile {folder / KEY}",
         "require_certificate true",

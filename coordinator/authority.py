@@ -1,7 +1,9 @@
 """The certificate authority. Its certificates open the broker; trust rests on signatures."""
 
+import hashlib
 import ipaddress
-from datetime import UTC, datetime
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
@@ -14,6 +16,7 @@ from forewarn.core.identity import Identity
 SHORT_LIFE = 7 * DAY
 LONG_LIFE = 20 * 365 * DAY
 _CLOCK_SLACK = DAY
+_LONG_AGO, _NEVER = datetime(2000, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)
 
 
 class Authority:
@@ -57,6 +60,17 @@ class Authority:
         )
         return self._signed(self._issued(builder, ExtendedKeyUsageOID.SERVER_AUTH))
 
+    def revocations(self, names: Collection[str]) -> bytes:
+        """As PEM. It holds at any time, as a list that has expired would lock everyone out."""
+        revoked = [
+            x509.RevokedCertificateBuilder(_serial(_named(name)), _LONG_AGO).build()
+            for name in names
+        ]
+        # Of two lists, OpenSSL takes the later, which must be the longer.
+        issued = _LONG_AGO + timedelta(seconds=len(names))
+        builder = x509.CertificateRevocationListBuilder(self._name, issued, _NEVER, [], revoked)
+        return builder.sign(self._identity.key, None).public_bytes(Encoding.PEM)
+
     def _builder(
         self, subject: x509.Name, public_key: bytes, now: float, life: float
     ) -> x509.CertificateBuilder:
@@ -64,7 +78,7 @@ class Authority:
             issuer_name=self._name,
             subject_name=subject,
             public_key=Ed25519PublicKey.from_public_bytes(public_key),
-            serial_number=x509.random_serial_number(),
+            serial_number=_serial(subject),
             not_valid_before=datetime.fromtimestamp(now - _CLOCK_SLACK, UTC),
             not_valid_after=datetime.fromtimestamp(now + life, UTC),
         )
@@ -83,3 +97,8 @@ class Authority:
 
 def _named(name: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+
+
+def _serial(subject: x509.Name) -> int:
+    """One for all certificates of a name, so that a single entry revokes them."""
+    return int.from_bytes(hashlib.sha256(subject.public_bytes()).digest()[:19]) + 1

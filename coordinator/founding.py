@@ -1,6 +1,7 @@
 """The coordinator's secrets and the federation's charter, made once."""
 
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -11,11 +12,11 @@ from forewarn.core.broker_files import write_broker_files
 from forewarn.core.charter import Charter
 from forewarn.core.envelope import Signer
 from forewarn.core.errors import ForewarnError
-from forewarn.core.files import load_record, save_record
+from forewarn.core.files import load_record, save_record, write_private
 from forewarn.core.identity import Identity
-from forewarn.core.party import COORDINATOR
+from forewarn.core.party import COORDINATOR, guest_name
 from forewarn.core.policy import Policy
-from forewarn.core.tls import Address, Credentials
+from forewarn.core.tls import REVOKED, Address, Credentials
 
 FORMAT = 1
 BROKER_FOLDER = "broker"
@@ -62,7 +63,14 @@ class Founding(msgspec.Struct, frozen=True):
         write_broker_files(
             state / BROKER_FOLDER, Credentials(address, self.charter.authority, certificate, broker)
         )
+        self.write_revocations(state, [])
         save_record(state / _FILE_NAME, self, FORMAT)
+
+    def write_revocations(self, state: Path, fingerprints: Sequence[str]) -> None:
+        names = [*fingerprints, *map(guest_name, fingerprints)]
+        folder = state / BROKER_FOLDER
+        folder.mkdir(mode=0o700, exist_ok=True)
+        write_private(folder / REVOKED, self.authority.revocations(names))
 
     @property
     def signer(self) -> Signer:

@@ -41,8 +41,7 @@ class Quarantine:
         query = "INSERT OR IGNORE INTO quarantine VALUES (?, ?, ?)"
         if self._db.execute(query, (member, now, why)).rowcount:
             self._audit.append(now, "quarantine", member=member, why=why)
-        own = [update for update in self._updates.waiting() if update.member == member]
-        self._updates.expire(own, "quarantined", now)
+        self._updates.expire_member(member, "quarantined", now)
 
     def lift(self, member: str, now: float) -> bool:
         """Says whether the member was held."""

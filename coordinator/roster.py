@@ -110,13 +110,10 @@ class Roster:
             raise PeerError(member.standing, standing_detail(member))
         if member.role == "member":
             self._check_keyholder(request.body)
-        certificate, guest = (
-            self._authority.for_client(name, request.public_key, now, life)
-            for name, life in [
-                (request.signer, SHORT_LIFE),
-                (guest_name(request.signer), LONG_LIFE),
-            ]
-        )
+        issue, key = self._authority.for_client, request.public_key
+        certificate = issue(request.signer, key, now, SHORT_LIFE)
+        # Dated from the join: under a wrong clock, a renewal would spoil the means to renew again.
+        guest = issue(guest_name(request.signer), key, member.joined, LONG_LIFE)
         return Welcome(request.body.nonce, member.name, certificate, guest)
 
     def named(self, name_or_fingerprint: str) -> Member:

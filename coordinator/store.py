@@ -21,7 +21,7 @@ _SCHEMA = ";".join(
 class Store:
     def __init__(self, founding: Founding, state: Path | None) -> None:
         """With no `state` it lives in memory."""
-        self.founding = founding
+        self.founding, self._state = founding, state
         self.policy = founding.charter.policy
         self.signer = founding.signer
         self.db = open_database(state and state / _FILE_NAME, _SCHEMA, FORMAT)
@@ -78,12 +78,14 @@ class Store:
                 self.audit.append(now, "rule", rule=rule)
 
     def remove(self, member: roster.Member, revoked: bool, now: float) -> None:
-        """A revoked member's waiting updates go with it."""
+        """The broker's list gains its certificates. If it is revoked, its waiting updates go."""
         with transaction(self.db):
             self.roster.remove(member, "revoked" if revoked else "left", now)
             if revoked:
-                own = [one for one in self.updates.waiting() if one.member == member.fingerprint]
-                self.updates.expire(own, "revoked", now)
+                self.updates.expire_member(member.fingerprint, "revoked", now)
+            if self._state is not None:
+                gone = [one for one in self.roster.everyone() if one.standing != "active"]
+                self.founding.write_revocations(self._state, [one.fingerprint for one in gone])
 
     def roll_back(self, number: int, now: float) -> int:
         """Waiting updates were made from what is being undone, so they expire."""

@@ -96,6 +96,9 @@ class Updates:
                 now, "expiry", update=update.digest.hex(), member=update.member, why=why
             )
 
+    def expire_member(self, member: str, why: str, now: float) -> None:
+        self.expire((one for one in self.waiting() if one.member == member), why, now)
+
     def forget_before(self, moment: float, live_epochs: Collection[bytes]) -> None:
         """Only those whose key is gone, whatever the clock says: a replay is refused for that."""
         if live_epochs:

@@ -45,7 +45,6 @@ class Rig:
         self.address = Address("127.0.0.1", free_port())
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.clocks: dict[str, Clock] = {}
-        self.metrics_ports: dict[str, int] = {}
         self._floor = PrivacyFloor(policy.epsilon, policy.delta, LEAST_MEMBERS, key_bits)
         self._mosquitto = mosquitto
         founding = Founding.new(self.address, policy, time.time())
@@ -124,8 +123,6 @@ class Rig:
             return mosquitto_command(write_mosquitto_config(state))
         else:
             arguments = [name, "run", "--state", str(state)]
-        if name in self.metrics_ports:
-            arguments += ["--metrics-port", str(self.metrics_ports[name])]
         return [*self.launcher(name), *arguments]
 
     def stop(self, *names: str, how: signal.Signals = signal.SIGTERM) -> None:

@@ -73,6 +73,15 @@ def test_a_member_renews_its_certificate_long_after_it_expired(federation):
     assert apply(federation, None, request=renewal).cause == "not_member"
 
 
+@pytest.mark.parametrize("days", [-9000, 400])
+def test_a_renewal_under_a_wrong_clock_leaves_the_member_able_to_renew_again(federation, days):
+    enrolment = federation.enrol(f"renews {days}")
+    renewal = m.Join(b"n" * 16, keyholder=enrolment.keyholder)
+    renewed = welcomed(enrolment, apply(federation, None, enrolment, renewal, after=days * DAY))
+    start, end = validity(renewed.guest_certificate)
+    assert renewed.renewal_due(federation.wire.now) and start < federation.wire.now < end
+
+
 @pytest.mark.parametrize("name", ["", "keyholder", "a\x1b[2J", "x" * 65, "=cmd()", "a\n"])
 def test_a_name_that_could_mislead_is_refused(federation, name):
     with pytest.raises(ForewarnError, match="cannot be a member's name"):

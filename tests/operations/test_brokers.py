@@ -2,6 +2,8 @@
 
 import asyncio
 import secrets
+import shutil
+import signal
 import socket
 import ssl
 import time
@@ -10,7 +12,7 @@ from contextlib import asynccontextmanager, suppress
 import aiomqtt
 import pytest
 
-from forewarn.coordinator.founding import Founding
+from forewarn.coordinator.founding import BROKER_FOLDER, Founding
 from forewarn.core import joining
 from forewarn.core import messages as m
 from forewarn.core.chunks import CHUNK_BYTES, MAX_MESSAGE_BYTES, Assembler, split
@@ -20,6 +22,7 @@ from forewarn.core.envelope import own_body
 from forewarn.core.errors import ForewarnError
 from forewarn.core.party import COORDINATOR
 from forewarn.core.policy import Policy
+from forewarn.core.tls import REVOKED
 from forewarn.core.topics import MAX_PACKET_BYTES, topic
 from forewarn.lab.rig import Rig
 from support.rigs import BROKERS
@@ -181,6 +184,22 @@ def test_only_tls_1_3_with_a_valid_certificate_of_this_federation_gets_in(rig):
     assert [why for why, one in contexts.items() if answers_connect(rig.address, one, name)] == [
         "good"
     ]
+
+
+@pytest.mark.parametrize("revoked", [True, False], ids=["revoked", "left"])
+def test_a_broker_that_has_the_new_list_turns_away_whoever_is_gone_and_nobody_else(
+    rig, other, revoked
+):
+    def gets_in(member):
+        both = map(member.credentials, (member.certificate, member.guest_certificate))
+        return [answers_connect(rig.address, one.context(), one.name) for one in both]
+
+    rig.store.remove(rig.store.roster.named(other.name), revoked, time.time())
+    assert gets_in(other) == [True, True]
+    shutil.copy(rig.folder / "coordinator" / BROKER_FOLDER / REVOKED, rig.folder / "broker")
+    rig.processes["broker"].send_signal(signal.SIGHUP)
+    rig.wait_for(lambda: gets_in(other) == [False, False], "the list to take effect", PATIENCE)
+    assert gets_in(rig.honest) == gets_in(enrol(rig)) == [True, True]
 
 
 async def test_an_oversized_packet_or_message_is_refused_at_its_start(rig, other):
