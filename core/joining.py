@@ -29,7 +29,7 @@ _PEERS = frozenset([COORDINATOR])
 log = structlog.get_logger()
 
 
-class Question:
+class _Question:
     """A party that repeats one request until the coordinator answers it."""
 
     def __init__(self, signer: Signer, request: Join | Leave) -> None:
@@ -82,13 +82,19 @@ def welcomed(enrolment: Enrolment, answer: Welcome | Refusal) -> Enrolment:
     )
 
 
-async def join(state: Path, invitation: Invitation, keyholder: str | None) -> Enrolment:
-    """The identity is saved first, so that a join that breaks off can be repeated."""
-    charter, now = invitation.charter, time.time()
+def unfinished_join(state: Path) -> Enrolment | None:
+    """Refuses a state directory that has joined."""
     before = load_enrolment(state)
     if before and before.certificate:
         cure = "run `forewarn agent leave` first" if before.keyholder else "give another --state"
         raise ForewarnError(f"{state} has already joined as {before.name}; {cure}")
+    return before
+
+
+async def join(state: Path, invitation: Invitation, keyholder: str | None) -> Enrolment:
+    """The identity is saved first, so that a join that breaks off can be repeated."""
+    charter, now = invitation.charter, time.time()
+    before = unfinished_join(state)
     if now > invitation.expiry:
         raise ForewarnError("the token has expired; ask the coordinator's operator for a new one")
     applicant = Enrolment(before.seed if before else Identity().seed, charter, keyholder, now)
@@ -151,7 +157,7 @@ class Certificates:
 
 
 async def _ask(signer: Signer, guest: Credentials, request: Join | Leave) -> Welcome | Refusal:
-    question = Question(signer, request)
+    question = _Question(signer, request)
     deadline = time.monotonic() + _PATIENCE_SECONDS
     try:
         await Link(question, lambda: guest, tick_seconds=0.5).run_once(

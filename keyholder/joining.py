@@ -22,7 +22,9 @@ def join(state: Path, token: str, key_bits: int, min_members: int) -> Enrolment:
         settings = msgspec.convert({"key_bits": key_bits, "min_members": min_members}, KeySettings)
     except msgspec.ValidationError as error:
         raise ForewarnError(f"these settings will not do: {error}") from None
-    enrolment = asyncio.run(joining.join(state, invitation, keyholder=None))
+    joining.unfinished_join(state)
+    # First, as a join cannot be repeated, and the defaults may be weaker than what was asked for.
+    state.mkdir(mode=0o700, parents=True, exist_ok=True)
     with closing(Store(state)) as store:
         store.configure(settings)
-    return enrolment
+    return asyncio.run(joining.join(state, invitation, keyholder=None))

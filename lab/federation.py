@@ -19,16 +19,14 @@ from forewarn.core.charter import Role
 from forewarn.core.clock import DAY, WALL_CLOCK
 from forewarn.core.enrolment import Enrolment
 from forewarn.core.examples import HostDay
-from forewarn.core.identity import Identity
-from forewarn.core.joining import Question, join_request, welcomed
 from forewarn.core.messages import Declared, Update
-from forewarn.core.party import COORDINATOR, guest_name
+from forewarn.core.party import COORDINATOR
 from forewarn.core.policy import Policy
 from forewarn.core.tls import Address
 from forewarn.core.version import SharedVersion, load_version
 from forewarn.keyholder.protocol import KeyHolder, KeySettings
 from forewarn.lab.days import host_days_by_day
-from forewarn.lab.wire import Wire
+from forewarn.lab.wire import Wire, enrol
 
 FIRST_DAY = 20_000
 """The day whose alerts are spent first. The federation is founded when it ends."""
@@ -80,18 +78,9 @@ class Federation:
         self.wire.attach(self.keyholder_signer.identity.fingerprint, self.keyholder)
 
     def enrol(self, name: str, role: Role = "member") -> Enrolment:
-        now = self.wire.now
-        invitation = self.store.roster.invite(name, role, DAY, now)
-        pinned = self.store.roster.keyholder() if role == "member" else None
-        applicant = Enrolment(Identity().seed, invitation.charter, pinned, now)
-        question = Question(applicant.signer, join_request(invitation, applicant))
-        guest = guest_name(Identity(invitation.seed).fingerprint)
+        enrolment = enrol(self.store, name, self.wire.now, role)
         self.wire.tick(COORDINATOR)
-        self.wire.attach(guest, question)
-        self.wire.tick(guest)
-        del self.wire.parties[guest]
-        assert question.answer is not None
-        return welcomed(applicant, question.answer)
+        return enrolment
 
     def add_member(
         self, name: str, declared: Declared | None = None, floor: PrivacyFloor | None = None

@@ -3,7 +3,14 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 
+from forewarn.coordinator.store import Store
+from forewarn.core.charter import Role
+from forewarn.core.clock import DAY
+from forewarn.core.enrolment import Enrolment
 from forewarn.core.errors import PeerError
+from forewarn.core.identity import Identity
+from forewarn.core.joining import join_request, welcomed
+from forewarn.core.messages import Join
 from forewarn.core.party import Letter, Party
 
 
@@ -36,3 +43,11 @@ class Wire:
                     party.refused[error.cause] += 1
                 else:
                     queue.extend((letter.to, reply) for reply in replies)
+
+
+def enrol(store: Store, name: str, now: float, role: Role = "member") -> Enrolment:
+    """By token and certificate as usual, but with no network between."""
+    invitation = store.roster.invite(name, role, DAY, now)
+    applicant = Enrolment(Identity().seed, store.founding.charter, store.roster.keyholder(), now)
+    signed = applicant.signer.sign(join_request(invitation, applicant))
+    return welcomed(applicant, store.roster.admit(store.signer.verify(signed, Join, None), now))

@@ -20,10 +20,11 @@ from forewarn.core.lifetime import run_first, run_together
 from forewarn.core.link import Link
 from forewarn.core.policy import Policy
 from forewarn.keyholder.store import Store as KeyHolderStore
-from forewarn.lab.bench.light_member import LightMember, draw_delay, enrol, light_encryption
+from forewarn.lab.bench.light_member import LightMember, draw_delay, light_encryption
 from forewarn.lab.bench.row import Row
 from forewarn.lab.bench.usage import cpu_seconds, megabytes, quiet_logs
 from forewarn.lab.rig import Rig
+from forewarn.lab.wire import enrol
 
 CLIENTS = 500
 _SERVICES = ("coordinator", "keyholder", "broker")
@@ -86,7 +87,7 @@ async def _measure(rig: Rig, versions: int) -> list[Row]:
     return [
         Row("mosquitto_updates", updates / (made[-1].time - first.time), "counted/s"),
         Row("mosquitto_sum_size", updates / len(made), "updates"),
-        Row("mosquitto_expired", len(rig.store.audit.entries("expiry", None, 0, 0)), "updates"),
+        Row("mosquitto_expired", len(rig.store.audit.entries("expiry")), "updates"),
         Row("mosquitto_coordinator_cpu", 1000 * coordinator / updates, "ms/update"),
         Row("mosquitto_keyholder_share", share, "of the three services' CPU time"),
         *(

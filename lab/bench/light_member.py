@@ -16,29 +16,17 @@ import gmpy2
 import numpy as np
 
 from forewarn.agent.federation.contributor import FromCoordinator
-from forewarn.coordinator.store import Store
 from forewarn.core import messages as m
 from forewarn.core import paillier
-from forewarn.core.charter import Role
 from forewarn.core.clock import DAY
 from forewarn.core.encrypted_update import encrypt_update
 from forewarn.core.enrolment import Enrolment
 from forewarn.core.envelope import own_body
-from forewarn.core.identity import Identity
-from forewarn.core.joining import join_request, welcomed
 from forewarn.core.layout import Layout
 from forewarn.core.party import COORDINATOR, Letter
 from forewarn.core.version import Version
 
 _PEERS = frozenset([COORDINATOR])
-
-
-def enrol(store: Store, name: str, now: float, role: Role = "member") -> Enrolment:
-    """By token and certificate as usual, but with no network between."""
-    invitation = store.roster.invite(name, role, DAY, now)
-    applicant = Enrolment(Identity().seed, store.founding.charter, store.roster.keyholder(), now)
-    signed = applicant.signer.sign(join_request(invitation, applicant))
-    return welcomed(applicant, store.roster.admit(store.signer.verify(signed, m.Join, None), now))
 
 
 class LightMember:

@@ -22,10 +22,10 @@ from forewarn.core.party import COORDINATOR, Letter
 from forewarn.core.policy import Policy
 from forewarn.core.tls import Address
 from forewarn.keyholder.protocol import KeyHolder, KeySettings
-from forewarn.lab.bench.light_member import LightMember, draw_delay, enrol, light_encryption
+from forewarn.lab.bench.light_member import LightMember, draw_delay, light_encryption
 from forewarn.lab.bench.row import Row
 from forewarn.lab.bench.usage import megabytes, quiet_logs
-from forewarn.lab.wire import Wire
+from forewarn.lab.wire import Wire, enrol
 
 MEMBERS = 5419
 _TICK_SECONDS = 60
