@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from forewarn.agent.pacing import Pacer
-from forewarn.agent.store_files import open_private, sync
 from forewarn.core.errors import ForewarnError
-from forewarn.core.files import check_format
+from forewarn.core.files import check_format, open_private, sync
 
 FORMAT = 1
 _MAGIC = b"forewarn"

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from forewarn.core.errors import ForewarnError
-from forewarn.core.files import check_format, sole_owner
+from forewarn.core.files import check_format, sole_owner, sync
 
 FORMAT = 1
 RESTORED = "restored"
@@ -38,13 +38,10 @@ def back_up(service: str, state: Path, archive: Path) -> None:
         draft = Path(scratch, "draft")
         draft.touch(mode=0o600)
         for _ in range(_TRIES):
-            files = _files(state)
-            _write(draft, Manifest(FORMAT, service, time.time()), state, list(files))
-            # A file that was replaced meanwhile may not match the database.
-            if files == _files(state):
-                with draft.open("rb") as written:
-                    os.fsync(written.fileno())
+            if _copy_unchanged(service, state, draft):
+                sync(draft)
                 draft.replace(archive)
+                sync(archive.parent)
                 return
     raise ForewarnError(f"the files in {state} keep changing; try again later")
 
@@ -68,7 +65,19 @@ def restore(service: str, archive: Path, state: Path) -> Manifest:
             path.chmod(0o700 if path.is_dir() else 0o600)
             if os.geteuid() == 0:
                 os.chown(path, owner.st_uid, owner.st_gid)
+            sync(path)
+        sync(state)
     return manifest
+
+
+def _copy_unchanged(service: str, state: Path, draft: Path) -> bool:
+    """A file that was replaced or removed meanwhile may not match the database."""
+    try:
+        files = _files(state)
+        _write(draft, Manifest(FORMAT, service, time.time()), state, list(files))
+        return files == _files(state)
+    except FileNotFoundError:
+        return False
 
 
 def _files(state: Path) -> dict[Path, int]:

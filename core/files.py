@@ -6,8 +6,9 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 import msgspec
 
@@ -54,8 +55,13 @@ def write_private(path: Path, content: bytes) -> None:
         Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)
-    with _opened(path.parent) as directory:
-        os.fsync(directory)
+    sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    """Waits until a file, or the names in a directory, are on the disk."""
+    with _opened(path) as descriptor:
+        os.fsync(descriptor)
 
 
 def create_private(path: Path) -> None:
@@ -66,6 +72,13 @@ def create_private(path: Path) -> None:
             _give_to_owner(descriptor, path.parent)
         finally:
             os.close(descriptor)
+
+
+def open_private(path: Path, mode: str, buffering: int = -1) -> IO[bytes]:
+    """A file that this creates has mode 0600. One that exists keeps its mode."""
+    if not mode.startswith("r"):
+        create_private(path)
+    return open(path, mode, buffering, opener=partial(os.open, mode=0o600))
 
 
 def _give_to_owner(descriptor: int, directory: Path) -> None:
@@ -79,7 +92,7 @@ def sole_owner(state: Path) -> Iterator[None]:
     """Holds a state directory against a second daemon."""
     with _opened(state) as directory:
         # A second try, as `is_owned` holds the lock for an instant.
-        if not (_lock(directory) or _lock(directory, after=0.05)):
+        if not any(_lock(directory, fcntl.LOCK_EX, after) for after in (0, 0.05)):
             raise ForewarnError(
                 f"another Forewarn process runs on {state}; stop it, or give another --state"
             )
@@ -89,21 +102,22 @@ def sole_owner(state: Path) -> Iterator[None]:
 def is_owned(state: Path) -> bool:
     """Whether a daemon runs on this state directory."""
     with _opened(state) as directory:
-        return not _lock(directory)
+        # Shared, or two who ask at once would take each other for the daemon.
+        return not _lock(directory, fcntl.LOCK_SH)
 
 
-def _lock(directory: int, after: float = 0) -> bool:
+def _lock(directory: int, kind: int, after: float = 0) -> bool:
     time.sleep(after)
     try:
-        fcntl.flock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(directory, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
 
 
 @contextmanager
-def _opened(directory: Path) -> Iterator[int]:
-    descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+def _opened(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         yield descriptor
     finally:

@@ -13,12 +13,18 @@ from typer.testing import CliRunner
 
 from forewarn.agent.store import Store as AgentStore
 from forewarn.cli.main import app
+from forewarn.coordinator.founding import Founding
 from forewarn.coordinator.protocol import Coordinator
 from forewarn.coordinator.store import Store
 from forewarn.core import backup
+from forewarn.core.enrolment import Enrolment
 from forewarn.core.errors import ForewarnError
 from forewarn.core.party import COORDINATOR
+from forewarn.core.policy import Policy
+from forewarn.core.tls import Address
+from forewarn.keyholder import joining
 from forewarn.keyholder.store import Store as KeyHolderStore
+from forewarn.keyholder.store import status_of
 from support.federations import audited, push, small_federation
 
 SOMEBODY = 54_321
@@ -170,3 +176,32 @@ def test_commands_under_sudo_leave_every_file_to_the_service(states, originals, 
         assert {(one.stat().st_uid, one.stat().st_gid) for one in states.rglob("*")} == {
             (SOMEBODY, SOMEBODY)
         }
+
+
+def test_a_file_that_goes_during_a_backup_makes_it_begin_again(states, tmp_path, monkeypatch):
+    (rotated := states / "agent/forecasts.1").touch()
+    copy = backup._copy_database
+
+    def copy_during_a_rotation(*paths):
+        rotated.unlink(missing_ok=True)
+        return copy(*paths)
+
+    monkeypatch.setattr(backup, "_copy_database", copy_during_a_rotation)
+    backup.back_up("agent", states / "agent", tmp_path / "zip")
+    with zipfile.ZipFile(tmp_path / "zip") as archive:
+        assert "predictor.snapshot" in archive.namelist()
+
+
+def test_a_key_holders_settings_are_stored_before_it_joins_and_stay_after(tmp_path, monkeypatch):
+    async def join_and_crash(state, invitation, keyholder):
+        Enrolment(bytes(32), invitation.charter, None, 0, "keyholder", b"certificate").save(state)
+        raise SystemExit
+
+    monkeypatch.setattr("forewarn.core.joining.join", join_and_crash)
+    store = Store.found(Founding.new(Address("localhost", 1), Policy(), 0), None, 0)
+    token = store.roster.invite("keyholder", "keyholder", 60, time.time()).token()
+    with pytest.raises(SystemExit):
+        joining.join(tmp_path, token, 3072, min_members=10)
+    with pytest.raises(ForewarnError, match="already joined"):
+        joining.join(tmp_path, token, 3072, min_members=3)
+    assert status_of(tmp_path).min_members == 10
