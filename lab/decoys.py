@@ -5,10 +5,16 @@ from collections.abc import Iterable
 from itertools import count
 
 from forewarn.agent.novelty.neighbours import split_id
+from forewarn.agent.rules import Rule
 
 DECOYS = 50_000
 _BLOCK = 1000
 _ET_OPEN = ("1:", 2_000_000)
+
+
+def blank_rules(real: Iterable[str]) -> dict[str, Rule]:
+    """One blank rule for all, so that nothing tells a real signature from a decoy."""
+    return dict.fromkeys(rule_list(real), Rule(""))
 
 
 def rule_list(real: Iterable[str], decoys: int = DECOYS) -> list[str]:

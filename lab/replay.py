@@ -8,10 +8,9 @@ import msgspec
 
 from forewarn.agent.alert import Alert
 from forewarn.agent.forecast.forecaster import Forecaster
-from forewarn.agent.rules import Rule
 from forewarn.core.policy import Policy
 from forewarn.core.version import SharedVersion
-from forewarn.lab.decoys import rule_list
+from forewarn.lab.decoys import blank_rules
 from forewarn.lab.federation import train_encrypted
 from forewarn.lab.newcomer import NewcomerTally, score_newcomer
 from forewarn.lab.plain import train_plain
@@ -81,9 +80,7 @@ def _replay_member(
     number, alerts = list(members).index(name), members[name]
     progress(f"Scoring member {number + 1} of {len(members)}, {name}")
     alone, federated = score_member(alerts, version)
-    signatures = (alert.signature for log in members.values() for alert in log)
-    # One blank rule for all, so that nothing tells a real signature from a decoy.
-    rules = dict.fromkeys(rule_list(signatures), Rule(""))
+    rules = blank_rules(alert.signature for log in members.values() for alert in log)
     lone = score_newcomer(alerts, Forecaster(rules=rules))
     others = [log for other, log in members.items() if other != name]
     drawn = []
