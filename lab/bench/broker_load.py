@@ -20,7 +20,7 @@ from forewarn.core.lifetime import run_first, run_together
 from forewarn.core.link import Link
 from forewarn.core.policy import Policy
 from forewarn.keyholder.store import Store as KeyHolderStore
-from forewarn.lab.bench.light_member import LightMember, draw_delay, light_encryption
+from forewarn.lab.bench.light_member import LightMember, draw_delay
 from forewarn.lab.bench.row import Row
 from forewarn.lab.bench.usage import cpu_seconds, megabytes, quiet_logs
 from forewarn.lab.rig import Rig
@@ -43,22 +43,21 @@ class _DelayedLink(Link):
         await super().publish(client, name, chunk)
 
 
-def run(clients: int = CLIENTS, versions: int = _MEASURED_VERSIONS) -> list[Row]:
+def run() -> list[Row]:
     with (
         TemporaryDirectory() as folder,
         Rig(Path(folder), Policy(), _SLOT_SECONDS, mosquitto=True) as rig,
-        light_encryption(),
         quiet_logs(),
     ):
         rig.start_services()
-        enrolments = [enrol(rig.store, f"member {n}", time.time()) for n in range(clients)]
+        enrolments = [enrol(rig.store, f"member {n}", time.time()) for n in range(CLIENTS)]
         with closing(KeyHolderStore(rig.folder / "keyholder")) as keyholder:
             for enrolment in enrolments:
                 keyholder.approve(enrolment.signer.identity.fingerprint, None)
-        return asyncio.run(_load(rig, enrolments, versions))
+        return asyncio.run(_load(rig, enrolments))
 
 
-async def _load(rig: Rig, enrolments: list[Enrolment], versions: int) -> list[Row]:
+async def _load(rig: Rig, enrolments: list[Enrolment]) -> list[Row]:
     random, rows = np.random.default_rng(0), []
     members = [LightMember(one, round(1000 * draw_delay(random)), random) for one in enrolments]
 
@@ -67,21 +66,21 @@ async def _load(rig: Rig, enrolments: list[Enrolment], versions: int) -> list[Ro
         await _DelayedLink(member, enrolment.credentials, _ASK_SECONDS).run()
 
     async def measure() -> None:
-        rows.extend(await _measure(rig, versions))
+        rows.extend(await _measure(rig))
 
     await run_first(measure(), run_together(*map(take_part, members, enrolments)))
     served = sum(member.acknowledged > 0 for member in members)
     return [Row("mosquitto_clients_served", served, f"of {len(members)}"), *rows]
 
 
-async def _measure(rig: Rig, versions: int) -> list[Row]:
+async def _measure(rig: Rig) -> list[Row]:
     """From one version to a later one, so that only whole sums count."""
     pids = [rig.processes[name].pid for name in _SERVICES]
     await _reach(rig, _WARM_UP_VERSIONS)
     before = np.array(list(map(cpu_seconds, pids)))
-    await _reach(rig, rig.store.versions.current + versions)
+    await _reach(rig, rig.store.versions.current + _MEASURED_VERSIONS)
     coordinator, keyholder, broker = (np.array(list(map(cpu_seconds, pids))) - before).tolist()
-    first, *made = rig.store.versions.records(versions + 1)
+    first, *made = rig.store.versions.records(_MEASURED_VERSIONS + 1)
     updates = sum(len(version.updates) for version in made)
     share = keyholder / (coordinator + keyholder + broker)
     return [

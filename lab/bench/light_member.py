@@ -7,22 +7,21 @@ nothing, and saves the coordinator and the key holder no work.
 
 import secrets
 from collections import Counter
-from collections.abc import Iterator, Sequence, Set
-from contextlib import contextmanager
+from collections.abc import Set
 from functools import lru_cache
-from unittest.mock import patch
 
 import gmpy2
 import numpy as np
 
 from forewarn.agent.federation.contributor import FromCoordinator
 from forewarn.core import messages as m
-from forewarn.core import paillier
 from forewarn.core.clock import DAY
-from forewarn.core.encrypted_update import encrypt_update
+from forewarn.core.encrypted_update import encrypt_update, public_key
 from forewarn.core.enrolment import Enrolment
 from forewarn.core.envelope import own_body
 from forewarn.core.layout import Layout
+from forewarn.core.packing import Packing
+from forewarn.core.paillier import Integer, PublicKey
 from forewarn.core.party import COORDINATOR, Letter
 from forewarn.core.version import Version
 
@@ -35,7 +34,6 @@ class LightMember:
     def __init__(self, enrolment: Enrolment, delay_ms: int, random: np.random.Generator) -> None:
         self.refused: Counter[str] = Counter()
         self.acknowledged = 0
-        self.active = True
         self._charter, self._signer = enrolment.charter, enrolment.signer
         self.fingerprint = self._signer.identity.fingerprint
         self._declared, self._random = m.Declared(delay_ms=delay_ms), random
@@ -50,7 +48,7 @@ class LightMember:
 
     def tick(self, now: float) -> list[Letter]:
         request = m.PullTask(_nonce(), self._version, self._declared)
-        return [self._letter("pull_task", request)] if self.active else []
+        return [self._letter("pull_task", request)]
 
     def receive(self, sender: str, payload: bytes, now: float) -> list[Letter]:
         body = self._signer.verify_any(payload, FromCoordinator, self._charter.federation).body
@@ -79,7 +77,9 @@ class LightMember:
             keyholder_seed=b"",
         )
         noise = self._random.normal(size=layout.size) * layout.deviations
-        return encrypt_update(blank, noise, layout, key, charter.seal_key, self.fingerprint)
+        public = public_key(key)
+        ready = [_randomiser(public)] * Packing(public.n, layout.size).plaintexts
+        return encrypt_update(blank, noise, layout, key, charter.seal_key, self.fingerprint, ready)
 
     def _letter(self, kind: str, body: m.Message) -> Letter:
         return Letter(COORDINATOR, kind, self._signer.sign(body))
@@ -90,23 +90,9 @@ def draw_delay(random: np.random.Generator) -> float:
     return max(random.normal(0.150, 0.050), 0)
 
 
-@contextmanager
-def light_encryption() -> Iterator[None]:
-    with patch.object(paillier, "encrypt", _encrypt_with_one_randomiser):
-        yield
-
-
-def _encrypt_with_one_randomiser(
-    key: paillier.PublicKey, plaintexts: Sequence[int]
-) -> list[paillier.Integer]:
-    n, high, low = _randomiser(key)
-    return [low + (high + low * plaintext) % n * n for plaintext in plaintexts]
-
-
 @lru_cache(maxsize=4)
-def _randomiser(key: paillier.PublicKey) -> tuple[paillier.Integer, ...]:
-    n = gmpy2.mpz(key.n)
-    return (n, *divmod(gmpy2.powmod(key.h, n, n * n), n))
+def _randomiser(key: PublicKey) -> Integer:
+    return gmpy2.powmod(key.h, key.n, key.n**2)
 
 
 def _nonce() -> bytes:

@@ -22,7 +22,7 @@ from forewarn.core.party import COORDINATOR, Letter
 from forewarn.core.policy import Policy
 from forewarn.core.tls import Address
 from forewarn.keyholder.protocol import KeyHolder, KeySettings
-from forewarn.lab.bench.light_member import LightMember, draw_delay, light_encryption
+from forewarn.lab.bench.light_member import LightMember, draw_delay
 from forewarn.lab.bench.row import Row
 from forewarn.lab.bench.usage import megabytes, quiet_logs
 from forewarn.lab.wire import Wire, enrol
@@ -82,7 +82,6 @@ def crowd_of(members: int, policy: Policy, keys: KeySettings) -> Iterator[Crowd]
     with (
         TemporaryDirectory() as folder,
         closing(Store.found(founding, Path(folder), now)) as store,
-        light_encryption(),
         quiet_logs(),
     ):
         store.db.execute("PRAGMA synchronous = OFF")
