@@ -18,6 +18,7 @@ CREATE TABLE audit (
     sequence INTEGER PRIMARY KEY, time REAL NOT NULL, kind TEXT NOT NULL, details TEXT NOT NULL,
     head BLOB NOT NULL
 );
+CREATE INDEX audit_kinds ON audit (kind);
 CREATE TABLE lost_heads (hash BLOB PRIMARY KEY, sequence INTEGER NOT NULL, accepted INTEGER)"""
 _ORIGIN = Head(0, bytes(32), 0)
 
@@ -72,16 +73,20 @@ class AuditLog:
             self._db.execute("UPDATE lost_heads SET accepted = 1")
 
     def entries(
-        self, kind: str | None, mentioning: str | None, since: float, last: int
+        self,
+        kind: str | None = None,
+        mentioning: str | None = None,
+        since: float = 0,
+        last: int = 0,
     ) -> list[Entry]:
+        """The oldest first. With `last` 0, all."""
+        of_kind = "kind = ?" if kind else "? IS NULL"
         rows = self._db.execute(
-            "SELECT sequence, time, kind, details FROM audit WHERE kind = ifnull(?, kind) "
+            f"SELECT sequence, time, kind, details FROM audit WHERE {of_kind} "
             "AND instr(details, ifnull(?, details)) AND time >= ? ORDER BY sequence DESC LIMIT ?",
-            (kind, mentioning and f'"{mentioning}"', since, last or -1),
-        )
-        return [Entry(n, time, kind, msgspec.json.decode(text)) for n, time, kind, text in rows][
-            ::-1
-        ]
+            (kind or None, mentioning and f'"{mentioning}"', since, last or -1),
+        ).fetchall()
+        return [Entry(n, at, what, msgspec.json.decode(text)) for n, at, what, text in rows[::-1]]
 
     def kinds(self) -> list[str]:
         return [row[0] for row in self._db.execute("SELECT DISTINCT kind FROM audit ORDER BY 1")]

@@ -33,7 +33,7 @@ class DefenceStatus(msgspec.Struct):
 def defence_status(store: Store) -> DefenceStatus:
     name_of = store.roster.name_of
     muted_versions = {
-        entry.details["version"] for entry in store.audit.entries("muted", None, 0, RECENT_VERSIONS)
+        entry.details["version"] for entry in store.audit.entries("muted", last=RECENT_VERSIONS)
     }
     records = store.versions.records(RECENT_VERSIONS)
     sums = Counter(one.member for record in records for one in record.updates)

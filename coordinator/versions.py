@@ -135,7 +135,7 @@ class Versions:
             "SELECT * FROM gates WHERE since <= ifnull(?, since) ORDER BY since DESC LIMIT 1",
             (since,),
         ).fetchone()
-        return since or 0, msgspec.msgpack.decode(blocks, type=Gate)
+        return int(since), msgspec.msgpack.decode(blocks, type=Gate)
 
     def find_gate(self, gate: Gate) -> int | None:
         query = "SELECT max(since) FROM gates WHERE blocks = ?"

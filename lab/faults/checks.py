@@ -43,7 +43,7 @@ def read_ledger(state: Path) -> list[Charge]:
 
 def read_fates(store: Store) -> Fates:
     def details(kind: str) -> list[dict[str, Any]]:
-        return [entry.details for entry in store.audit.entries(kind, None, 0, 0)]
+        return [entry.details for entry in store.audit.entries(kind)]
 
     return Fates(
         Counter(one["update"] for one in details("update")),

@@ -29,7 +29,7 @@ def test_the_log_holds_each_step_and_the_increments_add_up_to_epsilon(federation
     for _ in range(3):
         push(federation, federation.members[0])
     store, first = federation.store, federation.members[0].fingerprint
-    kinds = {entry.kind for entry in store.audit.entries(None, None, 0, 0)}
+    kinds = {entry.kind for entry in store.audit.entries()}
     assert kinds == {
         "founding",
         "invitation",
@@ -39,9 +39,9 @@ def test_the_log_holds_each_step_and_the_increments_add_up_to_epsilon(federation
         "opening",
         "version",
     }
-    own = store.audit.entries("update", first, 0, 0)
+    own = store.audit.entries("update", first)
     assert sum(entry.details["epsilon_increment"] for entry in own) == pytest.approx(4, abs=1e-4)
-    assert store.audit.verify(held_head(federation)) == len(store.audit.entries(None, None, 0, 0))
+    assert store.audit.verify(held_head(federation)) == len(store.audit.entries())
 
 
 @pytest.mark.parametrize(

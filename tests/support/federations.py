@@ -63,4 +63,4 @@ def ask(federation, member, body, expected):
 
 
 def audited(store, kind):
-    return [entry.details for entry in store.audit.entries(kind, None, 0, 0)]
+    return [entry.details for entry in store.audit.entries(kind)]
