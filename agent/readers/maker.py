@@ -108,7 +108,8 @@ def _signature(text: str) -> str:
         return rule_id(rule[1], rule[2])
     if whole_number(text) is not None or is_scientific(text):
         return rule_id(None, text)
-    if text.lower() in ABSENT or text.endswith(":"):
+    # A spreadsheet's errors, such as #N/A, begin with a hash.
+    if text.lower() in ABSENT or text.endswith(":") or text.startswith("#"):
         raise BadRecord("no signature", "give one like 1:2010937")
     if len(text) > MAX_SIGNATURE or not text.isprintable():
         raise BadRecord(

@@ -67,6 +67,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, saved):
         (CLEAN.replace("signature", "what"), "names no signature"),
         (CLEAN.replace("src", "dst"), "two columns are named 'dst'"),
         (CLEAN.replace("1:2010937", "2.01094E+06"), "no exact gid:sid"),
+        (CLEAN.replace("1:2010937", "#N/A"), "no signature"),
         (CLEAN.replace("2025-01-14 ", ""), "'14:12:03' is no time"),
     ],
 )
