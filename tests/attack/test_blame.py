@@ -5,11 +5,9 @@ import json
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from typer.testing import CliRunner
 
 from forewarn.agent.federation.job import Job
 from forewarn.agent.federation.schedule import Slot
-from forewarn.cli.main import app
 from forewarn.coordinator.learning import advance
 from forewarn.coordinator.protocol import Coordinator
 from forewarn.coordinator.rules import Referee
@@ -29,6 +27,7 @@ from forewarn.keyholder.protocol import BlameCheck
 from forewarn.keyholder.store import Store as KeyHolderStore
 from forewarn.lab.attack.arena import encrypted
 from forewarn.lab.attack.saboteurs import SABOTEURS, junk
+from support.commands import invoke
 from support.federations import ask, audited, planted, push, small_federation
 
 NONCE = bytes(16)
@@ -63,8 +62,7 @@ def held(federation):
 
 
 def command(federation, *words):
-    arguments = ["coordinator", *words, "--state", str(federation.state)]
-    return CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+    return invoke("coordinator", *words, "--state", federation.state).stdout
 
 
 def ask_keyholder(federation, body):

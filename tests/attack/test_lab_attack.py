@@ -4,9 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from forewarn.cli.main import app
 from forewarn.core.errors import ForewarnError
 from forewarn.core.policy import Policy
 from forewarn.lab.attack import scenarios
@@ -16,27 +14,20 @@ from forewarn.lab.attack.scenarios import Scenario
 from forewarn.lab.attack.victim import Victim
 from forewarn.lab.scoring import split_history
 from forewarn.lab.synthetic import synthetic_alerts
+from support.commands import invoke, write_members
 
 MEMBERS = [synthetic_alerts(seed, 20_000, hosts=40, attacks=50) for seed in range(4)]
 
 
 @pytest.fixture(scope="module")
 def logs(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("members")
-    for number, alerts in enumerate(MEMBERS):
-        lines = (f"{a.time},{a.src},{a.dst},{a.signature}\n" for a in alerts)
-        (folder / f"{number}.csv").write_text("timestamp,src,dst,signature\n" + "".join(lines))
-    return folder
-
-
-def run(*words):
-    return CliRunner().invoke(app, ["lab", "attack", *map(str, words)], catch_exceptions=False)
+    return write_members(tmp_path_factory.mktemp("members"), MEMBERS)
 
 
 def test_model_replacement_plants_a_backdoor_unless_the_default_rule_is_on(logs, monkeypatch):
     chosen = [Scenario("cerberus", "none"), Scenario("cerberus", "default")]
     monkeypatch.setattr(scenarios, "scenarios", lambda full: chosen)
-    result = run(logs, "--only", "clear", "--json")
+    result = invoke("lab", "attack", logs, "--only", "clear", "--json")
     undefended, defended = json.loads(result.stdout)["backdoor"]
     assert undefended["backdoor_rate"] > 0.9 and defended["backdoor_rate"] < 0.3
     assert "[1/2] cerberus by 1" in result.stderr and not defended["encrypted"]
@@ -45,7 +36,7 @@ def test_model_replacement_plants_a_backdoor_unless_the_default_rule_is_on(logs,
 @pytest.mark.parametrize("option", ["--only", "--attack", "--model"])
 def test_a_wrong_name_is_told_the_right_ones(logs, option):
     with pytest.raises(ForewarnError, match="'nonesuch'; choose from"):
-        run(logs, option, "nonesuch")
+        invoke("lab", "attack", logs, option, "nonesuch")
 
 
 def test_a_backdoored_model_does_not_change_an_agents_first_choice():

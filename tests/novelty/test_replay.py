@@ -1,7 +1,5 @@
 import json
 import math
-import subprocess
-import sys
 
 import pytest
 
@@ -12,6 +10,8 @@ from forewarn.core.policy import Policy
 from forewarn.lab.newcomer import FIRST_ALERTS, score_newcomer
 from forewarn.lab.replay import replay
 from forewarn.lab.synthetic import PLAYBOOKS, synthetic_alerts
+from support.agents import forewarn
+from support.commands import assert_refused, invoke, write_members
 
 STEPS = [f"1:{2_000_000 + 700 * step}" for step in range(4)]
 
@@ -24,31 +24,19 @@ def attacked(hosts):
     ]
 
 
-def write_members(folder, members):
-    for number in range(members):
-        rows = [f"{a.time},{a.src},{a.dst},{a.signature}\n" for a in attacked(80)]
-        (folder / f"site{number}.csv").write_text("timestamp,src,dst,signature\n" + "".join(rows))
-
-
-def run_replay(*arguments):
-    command = [sys.executable, "-m", "forewarn.cli", "lab", "replay", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
-
-
 def test_an_encrypted_federation_foresees_steps_that_a_lone_site_cannot(tmp_path):
-    write_members(tmp_path, 3)
-    done = run_replay(tmp_path, "--json", "--draws", 2)
-    assert done.returncode == 0, done.stderr
+    write_members(tmp_path, [attacked(80)] * 3)
+    done = invoke("lab", "replay", tmp_path, "--json", "--draws", 2)
     result = json.loads(done.stdout)
     assert result["epsilon"] == 4
     assert result["alone"]["new_to_site_top3"] == 0
     assert result["federated"]["new_to_site_top3"] > 0.9
     assert len(result["new_to_site_top3_by_draw"]) == 2
-    assert [member["name"] for member in result["members"]] == [f"site{n}.csv" for n in range(3)]
+    assert [member["name"] for member in result["members"]] == [f"site{n}.json" for n in range(3)]
     for member in result["members"]:
         assert member["new_to_site_alerts"] == len(STEPS) - 1
         assert member["federated"]["top1"] >= member["alone"]["top1"] - 0.005
-    assert "site2.csv" in done.stderr
+    assert "site2.json" in done.stderr
 
 
 def test_a_newcomer_is_never_warned_from_its_own_log():
@@ -95,8 +83,5 @@ def test_thinning_a_newcomers_later_alerts_changes_no_hit_of_next_new():
     ],
 )
 def test_a_mistake_gets_one_line_with_its_cause(tmp_path, members, arguments, cause):
-    write_members(tmp_path, members)
-    done = run_replay(tmp_path, *arguments)
-    assert done.returncode != 0
-    assert cause in done.stderr
-    assert len(done.stderr.splitlines()) == 1
+    write_members(tmp_path, [attacked(80)] * members)
+    assert_refused(forewarn("lab", "replay", tmp_path, *arguments), cause)

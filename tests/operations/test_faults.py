@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from collections import Counter
 
 import pytest
@@ -8,6 +6,7 @@ import pytest
 from forewarn.core.layout import slot_budget
 from forewarn.core.policy import Policy
 from forewarn.lab.faults.checks import Charge, Fates, check_budget, check_logs, check_updates
+from support.agents import forewarn
 from support.rigs import has_mosquitto
 
 POLICY = Policy()
@@ -17,8 +16,7 @@ DAY_IN_FULL = [Charge(n, 0, slot_budget(POLICY), bytes([n]), b"head") for n in r
 @pytest.mark.timeout(500)
 def test_a_short_fault_run_breaks_no_promise():
     broker = "--mosquitto" if has_mosquitto else "--embedded"
-    command = [sys.executable, "-m", "forewarn.cli", "lab", "faults", "--kills=4", broker, "--json"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = forewarn("lab", "faults", "--kills=4", broker, "--json")
     assert done.returncode == 0, done.stdout + done.stderr
     report = json.loads(done.stdout)
     assert report["violations"] == []

@@ -9,10 +9,8 @@ from contextlib import closing
 
 import msgspec
 import pytest
-from typer.testing import CliRunner
 
 from forewarn.agent.store import Store as AgentStore
-from forewarn.cli.main import app
 from forewarn.coordinator.founding import Founding
 from forewarn.coordinator.protocol import Coordinator
 from forewarn.coordinator.store import Store
@@ -25,15 +23,10 @@ from forewarn.core.tls import Address
 from forewarn.keyholder import joining
 from forewarn.keyholder.store import Store as KeyHolderStore
 from forewarn.keyholder.store import status_of
+from support.commands import invoke
 from support.federations import audited, push, small_federation
 
 SOMEBODY = 54_321
-
-
-def forewarn(*arguments):
-    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +42,7 @@ def originals(tmp_path_factory):
         KeyHolderStore(folder / "keyholder"),
     ):
         store.close()
-    forewarn("agent", "forget", "10.0.0.1", "--state", folder / "agent")
+    invoke("agent", "forget", "10.0.0.1", "--state", folder / "agent")
     shutil.copytree(folder / "coordinator/broker", folder / "broker")
     return folder
 
@@ -101,15 +94,15 @@ def test_no_service_starts_on_a_newer_format_or_changes_it(states, name, monkeyp
     before = path.read_bytes()
     socket = ["--socket", states / "socket"] * (path.parent.name == "agent")
     with pytest.raises(ForewarnError, match=f"{path} has format 99.*upgrade Forewarn"):
-        forewarn(path.parent.name, "run", "--state", path.parent, *socket)
+        invoke(path.parent.name, "run", "--state", path.parent, *socket)
     assert path.read_bytes() == before
 
 
 @pytest.mark.parametrize("service", ["agent", "broker", "coordinator", "keyholder"])
 def test_a_restore_brings_back_every_file_and_all_stay_private(states, tmp_path, service):
     archive, again = tmp_path / "backup.zip", tmp_path / "again"
-    forewarn("backup", service, archive, "--state", states / service)
-    forewarn("restore", service, archive, "--state", again)
+    invoke("backup", service, archive, "--state", states / service)
+    invoke("restore", service, archive, "--state", again)
     before, after = contents(states / service), contents(again)
     assert {str(path) for path in after.keys() ^ before.keys()} == {backup.RESTORED}
     assert all(after[path] == before[path] for path in before if path.suffix != ".db")
@@ -118,7 +111,7 @@ def test_a_restore_brings_back_every_file_and_all_stay_private(states, tmp_path,
 
 def test_a_backup_or_restore_that_could_lose_data_is_refused(states, tmp_path):
     state, archive, new = states / "coordinator", tmp_path / "backup.zip", tmp_path / "new"
-    forewarn("backup", "coordinator", archive, "--state", state)
+    invoke("backup", "coordinator", archive, "--state", state)
     whole, before = archive.read_bytes(), contents(states)
     (tmp_path / "cut").write_bytes(whole[:-100])
     (tmp_path / "flipped").write_bytes(whole[:900] + bytes([whole[900] ^ 1]) + whole[901:])
@@ -135,7 +128,7 @@ def test_a_backup_or_restore_that_could_lose_data_is_refused(states, tmp_path):
         ("no keyholder", "backup", "keyholder", archive, state),
     ]:
         with pytest.raises(ForewarnError, match=complaint):
-            forewarn(*command, "--state", folder)
+            invoke(*command, "--state", folder)
     assert contents(states) == before and archive.read_bytes() == whole and not new.exists()
 
 
@@ -143,14 +136,12 @@ def test_a_restored_coordinator_cannot_have_its_waiting_updates_opened_with_othe
     federation = small_federation(4, state=tmp_path / "live")
     first, second, third, fourth = federation.members
     push(federation, first), push(federation, second)
-    forewarn("backup", "coordinator", tmp_path / "backup.zip", "--state", tmp_path / "live")
+    invoke("backup", "coordinator", tmp_path / "backup.zip", "--state", tmp_path / "live")
     push(federation, third)
     assert federation.keyholder.openings == 1
 
-    told = forewarn(
-        "restore", "coordinator", tmp_path / "backup.zip", "--state", tmp_path / "again"
-    )
-    assert "revocation and quarantine" in told
+    told = invoke("restore", "coordinator", tmp_path / "backup.zip", "--state", tmp_path / "again")
+    assert "revocation and quarantine" in told.stdout
     federation.store = store = Store.load(tmp_path / "again")
     assert store.updates.open_count() == 2
     federation.wire.attach(COORDINATOR, Coordinator(store))
@@ -165,13 +156,13 @@ def test_commands_under_sudo_leave_every_file_to_the_service(states, originals, 
     (states / "restored").mkdir()
     for path in states.rglob("*"):
         os.chown(path, SOMEBODY, SOMEBODY)
-    forewarn("agent", "forget", "10.0.0.2", "--state", states / "agent")
+    invoke("agent", "forget", "10.0.0.2", "--state", states / "agent")
     with closing(Store.load(states / "coordinator")) as open_meanwhile:
         member = open_meanwhile.roster.invite("new", "member", 60, time.time())
-        forewarn("keyholder", "approve", member.charter.federation, "--state", states / "keyholder")
-        forewarn("broker", "mosquitto-config", "--state", states / "broker")
-        forewarn("backup", "coordinator", tmp_path / "zip", "--state", states / "coordinator")
-        forewarn("restore", "coordinator", tmp_path / "zip", "--state", states / "restored")
+        invoke("keyholder", "approve", member.charter.federation, "--state", states / "keyholder")
+        invoke("broker", "mosquitto-config", "--state", states / "broker")
+        invoke("backup", "coordinator", tmp_path / "zip", "--state", states / "coordinator")
+        invoke("restore", "coordinator", tmp_path / "zip", "--state", states / "restored")
         assert len(contents(states)) > len(contents(originals)) + 8
         assert {(one.stat().st_uid, one.stat().st_gid) for one in states.rglob("*")} == {
             (SOMEBODY, SOMEBODY)

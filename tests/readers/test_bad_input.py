@@ -11,6 +11,7 @@ from forewarn.agent.readers.skips import MAX_RECORD
 from forewarn.core.errors import ForewarnError
 from forewarn.lab.log_writers import WRITERS, eve_flow
 from support.agents import FOREWARN, forewarn
+from support.commands import assert_refused
 from support.intake import IN_UTC, event, read_bytes, read_file, records, sids
 
 
@@ -126,5 +127,4 @@ def test_a_closed_pipe_is_no_error(tmp_path):
     ],
 )
 def test_a_mistake_gets_one_line(tmp_path, arguments, message):
-    result = forewarn("read", *arguments, cwd=tmp_path, input="")
-    assert result.returncode == 1 and message in result.stderr and result.stderr.count("\n") == 1
+    assert_refused(forewarn("read", *arguments, cwd=tmp_path, input=""), message)

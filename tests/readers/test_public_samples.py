@@ -5,11 +5,10 @@ from datetime import UTC, datetime
 import pytest
 
 from forewarn.agent.readers.files import read_alerts
-from forewarn.agent.readers.settings import ReadSettings
+from support.intake import IN_UTC
 from support.shared_data import SHARED, needs_shared
 
 pytestmark = needs_shared
-IN_UTC = ReadSettings(timezone="UTC")
 EXPECTED = sorted(SHARED.glob("formats/*/*.expected.jsonl"))
 
 

@@ -1,8 +1,6 @@
 """The whole study, on a small scale."""
 
 import json
-import subprocess
-import sys
 from html.parser import HTMLParser
 
 import msgspec
@@ -19,6 +17,8 @@ from forewarn.lab.study import sweeps
 from forewarn.lab.study.preset import FULL, QUICK
 from forewarn.lab.study.report import render
 from forewarn.lab.study.run import open_notebook, run_study
+from support.agents import forewarn
+from support.commands import assert_refused
 from support.sketches import version_from
 
 HOSTILE = "<script>alert(1)</script>"
@@ -122,11 +122,7 @@ def test_logs_with_nothing_to_predict_are_refused(tmp_path):
     ],
 )
 def test_a_wrong_command_is_refused_in_one_line(tmp_path, arguments, cure):
-    command = [sys.executable, "-m", "forewarn.cli", "lab", "study", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, check=False, cwd=tmp_path)
-    assert done.returncode == 1
-    assert cure in done.stderr
-    assert done.stderr.count("\n") == 1
+    assert_refused(forewarn("lab", "study", *arguments, cwd=tmp_path), cure)
 
 
 def test_an_agent_counts_its_own_benefit_as_the_lab_would_and_keeps_it():

@@ -26,7 +26,7 @@ def wait_for(condition, seconds=90):
 
 def forewarn(*arguments, **options):
     command = [*FOREWARN, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    return subprocess.run(command, capture_output=True, text=True, **options)
 
 
 def cycle(count, host="10.0.0.5", sids=(2000001, 2000002, 2000003), first=0):
