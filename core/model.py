@@ -1,10 +1,10 @@
 """Cerberus's recurrent memory array, written once against the array API.
 
-numpy serves it and torch trains it. In training every weight has a leading axis with one copy per
-host-day, so that a single backward pass gives each host-day's own gradient.
+It runs on numpy or, for a GPU, on torch. The forward pass keeps what `backward.py` needs.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -69,11 +69,25 @@ class Inputs(NamedTuple):
     candidate_buckets: Array  # candidates, HASHES
 
 
+class Step(NamedTuple):
+    """What the array did with one alert of each window."""
+
+    seen: Array
+    """The alert's inputs, then the last output."""
+    opened: Array
+    """The forget, input and output gates, along the first axis."""
+    candidate: Array
+    old_cell: Array
+    squashed_cell: Array
+
+
 class Scores(NamedTuple):
-    """Logits, or None where the model lacks that source."""
+    """Logits, or None where the model lacks that source, and the way to them."""
 
     candidates: Array
     buckets: Array
+    hidden: Array = None
+    steps: Sequence[Step] = ()
 
 
 def initial_weights(spec: ModelSpec, random: np.random.Generator) -> NDArray[np.float32]:
@@ -101,54 +115,50 @@ def signature_buckets(salt: bytes, signature: str) -> tuple[int, ...]:
     return tuple(table * BUCKETS + words[table] % BUCKETS for table in range(HASHES))
 
 
-def remember(xp: Any, gate_inputs: Array, recurrent: Array, cells: int) -> Array:
-    """Runs the array over (..., window, gates) from an empty state, and returns the last output.
+def remember(xp: Any, alerts: Array, weights: Array, cells: int) -> tuple[Array, list[Step]]:
+    """Runs the array over (..., positions, window, inputs) from an empty state, to its last output.
 
-    Gates are in the order forget, input, output, candidate. A step of zeros leaves an empty state
-    empty, which is how sequences shorter than the window are padded.
+    `weights` has the inputs' rows, then the recurrent ones, and the gates in the order forget,
+    input, output, candidate. A step of zeros leaves an empty state empty, which is how sequences
+    shorter than the window are padded.
     """
-    width = gate_inputs.shape[-1] // 4
-    hidden = cell = None
-    for gates in xp.unstack(gate_inputs, axis=-2):
-        if hidden is not None:
-            gates = gates + hidden @ recurrent
-        opened = 0.5 * xp.tanh(0.5 * gates[..., : 3 * width]) + 0.5
-        written = opened[..., width : 2 * width] * xp.tanh(gates[..., 3 * width :])
-        cell = written if cell is None else opened[..., :width] * cell + written
-        hidden = opened[..., 2 * width :] * xp.tanh(cell)
+    rows, width, batch = len(weights), weights.shape[1] // 4, alerts.shape[:-2]
+    # sigmoid(x) = tanh(x / 2) / 2 + 1 / 2, so one tanh serves all gates. With the gates first,
+    # each is one run of memory.
+    halved = xp.concat([0.5 * weights[:, : 3 * width], weights[:, 3 * width :]], axis=1)
+    by_gate = xp.permute_dims(xp.reshape(halved, (rows, 4, width)), (1, 0, 2))
+    by_gate = by_gate[:, None] if len(batch) > 1 else by_gate
+    cell = xp.zeros((*batch, width), dtype=alerts.dtype, device=alerts.device)
+    hidden, steps = cell[..., : width // cells], []
+    for at in range(alerts.shape[-2]):
+        seen = xp.concat([alerts[..., at, :], hidden], axis=-1)
+        gates = xp.tanh(seen @ by_gate)
+        opened, candidate, old_cell = 0.5 * gates[:3], gates[3], cell
+        opened += 0.5
+        cell = opened[0] * old_cell + opened[1] * candidate
+        steps.append(Step(seen, opened, candidate, old_cell, xp.tanh(cell)))
+        hidden = opened[2] * steps[-1].squashed_cell
         if cells > 1:
-            hidden = xp.sum(xp.reshape(hidden, (*hidden.shape[:-1], cells, -1)), axis=-2)
-    return hidden
-
-
-def hidden_state(xp: Any, spec: ModelSpec, layers: dict[str, Array], inputs: Inputs) -> Array:
-    """The array's output after each position's window, with a 1 appended for the biases."""
-    *batch, positions, window, _ = inputs.steps.shape
-    flat = (*batch, positions * window, -1)
-    steps = xp.reshape(inputs.steps if spec.pattern else inputs.steps[..., :1], flat)
-    if spec.embedding:
-        buckets = xp.reshape(inputs.step_buckets, (*batch, -1, 1))
-        rows = _look_up(xp, layers["embed"], buckets, axis=-2)
-        embedded = xp.sum(xp.reshape(rows, (*flat[:-1], HASHES, -1)), axis=-2)
-        steps = xp.concat([steps, embedded / math.sqrt(HASHES)], axis=-1)
-    gate_inputs = xp.reshape(steps @ layers["input"], (*batch, positions, window, -1))
-    hidden = remember(xp, gate_inputs, layers["recurrent"], spec.cells)
-    return xp.concat([hidden, xp.ones_like(hidden[..., :1])], axis=-1)
+            hidden = sum(xp.unstack(xp.reshape(hidden, (*batch, cells, -1)), axis=-2))
+    return hidden, steps
 
 
 def forward(xp: Any, spec: ModelSpec, layers: dict[str, Array], inputs: Inputs) -> Scores:
-    hidden = hidden_state(xp, spec, layers, inputs)
+    alerts = inputs.steps if spec.pattern else inputs.steps[..., :1]
+    if spec.embedding:
+        # Bucket -1 finds the row of zeros.
+        table = xp.concat([layers["embed"], 0 * layers["embed"][:1]]) / math.sqrt(HASHES)
+        embedded = sum(table[inputs.step_buckets[..., one]] for one in range(HASHES))
+        alerts = xp.concat([alerts, embedded], axis=-1)
+    weights = xp.concat([layers["input"], layers["recurrent"]])
+    hidden, steps = remember(xp, alerts, weights, spec.cells)
+    hidden = xp.concat([hidden, xp.ones_like(hidden[..., :1])], axis=-1)  # for the biases
     buckets = hidden @ layers["unembed"] if spec.embedding else None
     if not spec.pattern:
-        return Scores(None, buckets)
+        return Scores(None, buckets, hidden, steps)
     candidates = (inputs.candidates @ (hidden @ layers["readout"])[..., None])[..., 0]
     if spec.embedding:
         wanted = xp.reshape(inputs.candidate_buckets, (*candidates.shape[:-1], -1))
-        found = xp.reshape(_look_up(xp, buckets, wanted, axis=-1), (*candidates.shape, HASHES))
-        candidates = candidates + xp.mean(found, axis=-1)
-    return Scores(candidates, buckets)
-
-
-def _look_up(xp: Any, table: Array, buckets: Array, axis: int) -> Array:
-    named = buckets >= 0
-    return xp.take_along_axis(table, buckets * named, axis=axis) * named
+        found = xp.take_along_axis(buckets, wanted * (wanted >= 0), axis=-1) * (wanted >= 0)
+        candidates = candidates + xp.mean(xp.reshape(found, (*candidates.shape, HASHES)), axis=-1)
+    return Scores(candidates, buckets, hidden, steps)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
+from forewarn.core.devices import Device
 from forewarn.core.examples import MAX_ALERTS, HostDay, examples_of
 from forewarn.core.gradients import clipped_sum
 from forewarn.core.layout import Layout
@@ -33,7 +33,7 @@ class Assignment(NamedTuple):
 def release(
     assignment: Assignment,
     host_days: Callable[[], Iterable[HostDay]],
-    device: torch.device,
+    device: Device,
     normal: Callable[[int], NDArray[np.float64]] = secure_normal,
 ) -> NDArray[np.float64]:
     """One slot's noised update. It costs `layout.budget`, however many steps it takes."""

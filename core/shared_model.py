@@ -16,7 +16,6 @@ from forewarn.core.model import (
     Inputs,
     ModelSpec,
     forward,
-    hidden_state,
     initial_weights,
     signature_buckets,
     split_layers,
@@ -62,7 +61,8 @@ class SharedModel:
         self, features: Features, name_of: Callable[[int], str] | None = None
     ) -> NDArray[np.float32]:
         """What the readout sees, for a gateway that tunes a private readout of its own."""
-        return np.asarray(hidden_state(np, self.spec, self.layers, self.inputs(features, name_of)))
+        scores = forward(np, self.spec, self.layers, self.inputs(features, name_of))
+        return np.asarray(scores.hidden)
 
     def forecast(
         self,

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from forewarn.core.devices import best_device
 from forewarn.core.examples import MAX_POSITIONS, Examples, HostDay, examples_of
-from forewarn.core.gradients import best_device, clipped_sum
+from forewarn.core.gradients import clipped_sum
 from forewarn.core.release import Assignment, release
 from forewarn.core.version import SharedVersion
 

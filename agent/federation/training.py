@@ -1,17 +1,16 @@
-"""From a job and a pool of host-days to an encrypted update. It imports torch."""
+"""From a job and a pool of host-days to an encrypted update."""
 
 import secrets
 from collections.abc import Callable, Iterable
 from functools import partial
 
 import structlog
-import torch
 
 from forewarn.agent.federation.job import Job, Prepare
 from forewarn.core import paillier
+from forewarn.core.devices import CPU, best_device
 from forewarn.core.encrypted_update import encrypt_update, public_key
 from forewarn.core.examples import HostDay
-from forewarn.core.gradients import best_device
 from forewarn.core.layout import Layout
 from forewarn.core.messages import Update
 from forewarn.core.release import Assignment, release
@@ -24,13 +23,13 @@ def make_update(
     job: Job, host_days: Callable[[], Iterable[HostDay]], randomisers: bytes = b""
 ) -> Update:
     assignment = assignment_of(job)
-    release_on = partial(release, assignment, host_days)
+    release_on, device = partial(release, assignment, host_days), best_device()
     try:
-        values = release_on(best_device())
-    except (torch.OutOfMemoryError, torch.AcceleratorError) as error:
+        values = release_on(device)
+    except device.failures as error:
         # Nothing of the first try has left, so the second costs no more privacy.
         log.warning("the GPU failed, so training on the CPU", error=str(error).partition("\n")[0])
-        values = release_on(torch.device("cpu"))
+        values = release_on(CPU)
     ready = paillier.from_bytes(randomisers, public_key(job.key).ciphertext_bytes)
     blank, seal_key = blank_update(job), job.charter.seal_key
     return encrypt_update(blank, values, assignment.layout, job.key, seal_key, job.member, ready)

@@ -1,15 +1,14 @@
 """The attacker's own training: weights that hold the backdoor and still forecast well."""
 
-import array_api_compat.torch as xp
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from forewarn.core.examples import Examples
-from forewarn.core.gradients import loss
-from forewarn.core.model import MAX_WEIGHT, forward, split_layers
+from forewarn.core.model import MAX_WEIGHT
 from forewarn.core.release import Assignment
 from forewarn.core.shared_model import SharedModel
+from forewarn.lab.autograd import loss_at
 from forewarn.lab.exam import Exam
 
 _BATCH = 48
@@ -57,8 +56,7 @@ class Implant:
         moved = self._weights.index_add(0, self._passed, move).clamp(-MAX_WEIGHT, MAX_WEIGHT)
         drawn = self._drawn(self._baited, 1.0), self._drawn(self._ordinary, _ORDINARY_WEIGHT)
         batch = Examples(*map(torch.cat, zip(*drawn, strict=True)))
-        scores = forward(xp, spec, split_layers(spec, moved), batch.inputs)
-        return torch.autograd.grad(loss(scores, batch), move)[0]
+        return torch.autograd.grad(loss_at(spec, moved, batch), move)[0]
 
     def _drawn(self, pool: Examples, weight: float) -> Examples:
         rows = self._random.integers(len(pool.weight), size=_BATCH)

@@ -24,7 +24,6 @@ from forewarn.lab.synthetic import synthetic_alerts
 
 def run() -> list[Row]:
     job, rows = first_job(), []
-    slots = job.charter.policy.slots
     for hosts in (100, 1000, 10_000):
         with TemporaryDirectory() as folder, closing(Store(Path(folder))) as store:
             add_tables(store.connection)
@@ -34,15 +33,15 @@ def run() -> list[Row]:
             )
             with store.transaction():
                 pool.add(alerts)
-            seconds, size = asyncio.run(_one_update(job, Path(folder, DATABASE_NAME)))
+            seconds, size = asyncio.run(_one_day(job, Path(folder, DATABASE_NAME)))
         unit = (
             f"CPU s a day, {len({alert.host for alert in alerts}):,} hosts, {len(alerts):,} alerts"
         )
-        rows.append(Row(f"contribution_{hosts}", slots * seconds, unit))
+        rows.append(Row(f"contribution_{hosts}", seconds, unit))
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
     return [
         *rows,
-        Row("contribution_bytes", slots * size, "bytes of ciphertext a day"),
+        Row("contribution_bytes", size, "bytes of ciphertext a day"),
         Row("contribution_memory", peak, "MiB, the training process's peak"),
     ]
 
@@ -58,9 +57,13 @@ def first_job() -> Job:
     return replace(jobs[0], key=replace(jobs[0].key, expiry=time.time() + DAY))
 
 
-async def _one_update(job: Job, database: Path) -> tuple[float, int]:
+async def _one_day(job: Job, database: Path) -> tuple[float, int]:
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    trainer = Trainer(database)
-    update = await trainer.train(job)
-    await trainer.stop()
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, len(update.ciphertexts)
+    trainer, slots, size = Trainer(database), job.charter.policy.slots, 0
+    for number in range(slots):
+        job = replace(job, slot=job.slot._replace(number=number))
+        update = await trainer.train(job)
+        await trainer.prepare(job, update, DAY / slots)
+        await trainer.stop()
+        size += len(update.ciphertexts)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, size

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from opacus import GradSampleModule
 from opacus.layers import DPLSTM
 from opacus.optimizers import DPOptimizer
+from torch.nn.utils.rnn import pad_sequence
 
 from forewarn.core.examples import Examples
-from forewarn.core.gradients import loss
 from forewarn.core.model import HASHES, ModelSpec, Scores, split_layers
+from forewarn.lab.autograd import loss
 
 
 class OpacusModel(torch.nn.Module):
@@ -58,7 +59,7 @@ class OpacusModel(torch.nn.Module):
 
 
 class OpacusTrainer:
-    def __init__(self, model: OpacusModel, clip: float, device: torch.device) -> None:
+    def __init__(self, model: OpacusModel, clip: float, device: str) -> None:
         self._model, self._clip, self._device = model.to(device), clip, device
         self._wrapped = GradSampleModule(model, loss_reduction="sum")
         self._optimiser = DPOptimizer(
@@ -69,18 +70,23 @@ class OpacusTrainer:
             loss_reduction="sum",
         )
 
-    def clipped_sum(self, host_days: Sequence[Examples], batch_size: int) -> NDArray[np.float32]:
-        """In units of the clip norm. Host-days of one padded length share batches."""
+    def batches(self, host_days: Sequence[Examples], size: int) -> list[Examples]:
+        """In order of length, so that there is little to pad."""
+        ordered, batches = sorted(host_days, key=lambda one: len(one.weight)), []
+        for start in range(0, len(ordered), size):
+            fields = zip(*ordered[start : start + size], strict=True)
+            padded = (pad_sequence(list(map(torch.from_numpy, one)), True) for one in fields)
+            batches.append(Examples(*(field.to(self._device) for field in padded)))
+        return batches
+
+    def clipped_sum(self, batches: Sequence[Examples]) -> NDArray[np.float32]:
+        """In units of the clip norm."""
         self._optimiser.zero_grad()
-        for length in {len(one.weight) for one in host_days}:
-            alike = [one for one in host_days if len(one.weight) == length]
-            for start in range(0, len(alike), batch_size):
-                fields = zip(*alike[start : start + batch_size], strict=True)
-                batch = Examples(*(torch.from_numpy(np.stack(f)).to(self._device) for f in fields))
-                loss(self._wrapped(batch), batch).backward()  # type: ignore[no-untyped-call]
-                self._optimiser.signal_skip_step()
-                self._optimiser.step()
-                self._optimiser.zero_grad()
+        for batch in batches:
+            loss(self._wrapped(batch), batch).backward()  # type: ignore[no-untyped-call]
+            self._optimiser.signal_skip_step()
+            self._optimiser.step()
+            self._optimiser.zero_grad()
         self._optimiser._is_last_step_skipped = False
         sums = [(name, self._model.held[name].summed_grad) for name in self._model.spec.shapes]  # type: ignore[attr-defined]
         flat = [(one if name == "embed" else _swapped(name, one).T).flatten() for name, one in sums]

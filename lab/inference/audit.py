@@ -13,9 +13,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from forewarn.core.devices import best_device
 from forewarn.core.examples import HostDay
 from forewarn.core.gate import block_count, choose_gate
-from forewarn.core.gradients import best_device
 from forewarn.core.layout import Layout
 from forewarn.core.policy import Policy
 from forewarn.core.release import Assignment, release

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from forewarn.core.devices import best_device
 from forewarn.core.examples import HostDay
-from forewarn.core.gradients import best_device
 from forewarn.core.policy import Policy
 from forewarn.core.release import Assignment, release
 from forewarn.core.version import SharedVersion

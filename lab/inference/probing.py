@@ -8,12 +8,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from forewarn.core.backward import host_day_gradients
+from forewarn.core.devices import CPU, Device, torch_device
 from forewarn.core.examples import MAX_ALERTS, Examples, HostDay, examples_of
-from forewarn.core.gradients import host_day_gradients, loss
+from forewarn.core.gradients import batch_of
 from forewarn.core.model import forward, split_layers
 from forewarn.core.shared_model import SharedModel
 from forewarn.core.sketch import LEAST_NOISE, MOST_SIGNATURES, ROWS, SketchReader, places_of
 from forewarn.core.version import SharedVersion
+from forewarn.lab.autograd import surprises
 
 _BATCH = 32
 _QUANTILES = (0, 0.25, 0.5, 0.75, 1)
@@ -35,9 +38,8 @@ class Suspects:
 
     def gradients(self, model: SharedModel) -> NDArray[np.float32]:
         found = np.zeros((len(self.host_days), model.spec.parameters), np.float32)
-        layers = split_layers(model.spec, torch.tensor(model.weights))
-        for rows, batch in self._batches():
-            found[rows] = host_day_gradients(model.spec, layers, batch).numpy()
+        for rows, batch in self._batches(CPU):
+            found[rows] = host_day_gradients(np, model.spec, model.layers, batch)
         return found
 
     def outputs(self, version: SharedVersion) -> NDArray[np.float64]:
@@ -49,14 +51,9 @@ class Suspects:
         """Quantiles of the loss over a host-day's positions."""
         found = np.zeros((len(self.host_days), len(_QUANTILES)))
         layers = split_layers(model.spec, torch.tensor(model.weights))
-        for rows, batch in self._batches():
-            copies = {name: layer.expand(len(rows), -1, -1) for name, layer in layers.items()}
-            # The loss is linear in the positions' weights, so its slopes are their own losses.
-            weight = batch.weight.clone().requires_grad_()
-            total = loss(
-                forward(xp, model.spec, copies, batch.inputs), batch._replace(weight=weight)
-            )
-            each = torch.autograd.grad(total, weight)[0].masked_fill(batch.weight == 0, torch.nan)
+        for rows, batch in self._batches(torch_device("cpu")):
+            each = surprises(forward(xp, model.spec, layers, batch.inputs), batch)
+            each = each.masked_fill(batch.weight == 0, torch.nan)
             found[rows] = each.nanquantile(torch.tensor(_QUANTILES), dim=1).T.numpy()
         return found
 
@@ -79,9 +76,8 @@ class Suspects:
                     summary[:] = scores.min(axis=1), scores.mean(axis=1), scores.max(axis=1)
         return found.reshape(len(found), -1)
 
-    def _batches(self) -> Iterator[tuple[list[int], Examples]]:
+    def _batches(self, device: Device) -> Iterator[tuple[list[int], Examples]]:
         for alike in self._shapes.values():
             for start in range(0, len(alike), _BATCH):
                 rows, examples = zip(*alike[start : start + _BATCH], strict=True)
-                fields = zip(*examples, strict=True)
-                yield list(rows), Examples(*(torch.from_numpy(np.stack(one)) for one in fields))
+                yield list(rows), batch_of(examples, device)

@@ -1,14 +1,15 @@
 """Cerberus's unit of data: a host's alerts so far, and the next as their class."""
 
-import array_api_compat.torch as xp
+from functools import partial
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from forewarn.core.examples import Examples
-from forewarn.core.gradients import host_day_gradients, loss
-from forewarn.core.model import MAX_WEIGHT, ModelSpec, forward, initial_weights, split_layers
+from forewarn.core.model import MAX_WEIGHT, ModelSpec, initial_weights
 from forewarn.core.shared_model import SharedModel
+from forewarn.lab.autograd import loss_at
 from forewarn.lab.exam import Exam, Ids
 from forewarn.lab.study.protocol import SALT
 
@@ -40,18 +41,13 @@ class Samples:
         return SharedModel(self.spec, bounded.numpy(), SALT)
 
     def loss(self, weights: torch.Tensor, rows: Ids) -> torch.Tensor:
-        batch = self._batch(rows)
-        return loss(forward(xp, self.spec, split_layers(self.spec, weights), batch.inputs), batch)
+        return loss_at(self.spec, weights, self._batch(rows))
 
     def gradients(self, weights: torch.Tensor, rows: NDArray[np.int64]) -> torch.Tensor:
         """Many models at once: one row of `weights` and of `rows` for each."""
-        shapes = self.spec.shapes
-        flat = torch.split(weights, [height * width for height, width in shapes.values()], dim=1)
-        layers = {
-            name: layer.reshape(-1, *shape)
-            for (name, shape), layer in zip(shapes.items(), flat, strict=True)
-        }
-        return host_day_gradients(self.spec, layers, self._batch(rows))
+        each = torch.func.vmap(torch.func.grad(partial(loss_at, self.spec)))
+        found: torch.Tensor = each(weights, self._batch(rows))
+        return found
 
     def _batch(self, rows: NDArray[np.int64]) -> Examples:
         fields = [torch.from_numpy(column[rows]) for column in self._columns]

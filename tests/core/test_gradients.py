@@ -1,17 +1,33 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
+from forewarn.core import gradients
+from forewarn.core.backward import host_day_gradients
+from forewarn.core.devices import CPU, torch_device
 from forewarn.core.examples import examples_of
-from forewarn.core.gradients import clipped_sum
+from forewarn.core.gradients import batch_of, clipped_sum
 from forewarn.core.model import MAX_WEIGHT, MODELS, ModelSpec
 from forewarn.core.shared_model import SharedModel
+from forewarn.lab.autograd import loss_at
 from forewarn.lab.bench.opacus_peer import OpacusModel, OpacusTrainer
 from support.host_days import random_host_days
 
-CPU = torch.device("cpu")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-DEVICES = [CPU, pytest.param(torch.device("cuda"), marks=needs_cuda)]
+# torch on the CPU runs the very code that a GPU does.
+DEVICES = [
+    pytest.param(CPU, id="numpy"),
+    pytest.param(torch_device("cpu"), id="torch"),
+    pytest.param(torch_device("cuda"), id="cuda", marks=needs_cuda),
+]
+
+
+@pytest.fixture(autouse=True)
+def small_batches_without_a_gpu(monkeypatch):
+    if not torch.cuda.is_available():
+        monkeypatch.setattr(gradients, "_GPU_HOST_DAYS", 4)
 
 
 def examples(model, days):
@@ -30,8 +46,44 @@ def test_clipped_gradients_agree_with_opacus(spec, dplstm, device):
     ours = clipped_sum(spec, model.weights, days, clip, None, device)
     assert ours.clipped and ours.unclipped
 
-    oracle = OpacusTrainer(OpacusModel(spec, model.weights, dplstm), clip, device)
-    np.testing.assert_allclose(ours.total, oracle.clipped_sum(days, 12), atol=1e-4)
+    oracle = OpacusTrainer(OpacusModel(spec, model.weights, dplstm), clip, device.name)
+    np.testing.assert_allclose(ours.total, oracle.clipped_sum(oracle.batches(days, 12)), atol=1e-4)
+
+
+@given(
+    st.builds(
+        lambda sources, units, cells, window: ModelSpec(units, cells, window, *sources),
+        st.sampled_from([(True, 0), (False, 1), (False, 5), (True, 3)]),
+        *(st.integers(1, most) for most in (6, 3, 5)),
+    ),
+    st.integers(0, 99),
+)
+def test_the_backward_pass_is_autograds_for_any_model(spec, seed):
+    random = np.random.default_rng(seed)
+    model = SharedModel(spec, random.normal(0, 0.7, spec.parameters).astype(np.float32), b"")
+    (day,) = random_host_days(1, seed)
+    # Site-local signatures have no buckets.
+    day = day._replace(signatures=["1:1000001", *day.signatures[1:-1], "1:1000002"])
+    days = examples(model, [day])
+    at = torch.tensor(model.weights, requires_grad=True)
+    (expected,) = torch.autograd.grad(loss_at(spec, at, batch_of(days, torch_device("cpu"))), at)
+    (found,) = host_day_gradients(np, spec, model.layers, batch_of(days, CPU))
+    np.testing.assert_allclose(found, expected, atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "spec", [*MODELS.values(), ModelSpec(1, 1, 16), ModelSpec(7, 3, 16, True, 1)]
+)
+@pytest.mark.parametrize("longest", [3, 4, 6, 60])
+def test_no_bit_of_a_gradient_depends_on_the_other_host_days_of_its_batch(spec, longest):
+    weights = np.random.default_rng(2).uniform(-4, 4, spec.parameters).astype(np.float32)
+    model = SharedModel(spec, weights, b"")
+    days = examples(model, random_host_days(40, longest=longest))
+    alike = [day for day in days if len(day.weight) == len(days[0].weight)] * 3
+    together = host_day_gradients(np, spec, model.layers, batch_of(alike, CPU))
+    for day, gradient in zip(alike, together, strict=True):
+        (alone,) = host_day_gradients(np, spec, model.layers, batch_of([day], CPU))
+        np.testing.assert_array_equal(gradient, alone)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -77,7 +129,7 @@ def test_the_gpu_agrees_with_the_cpu(name):
     model = SharedModel.random(MODELS[name])
     days = examples(model, random_host_days(300))
     on_cpu, on_gpu = (
-        clipped_sum(model.spec, model.weights, days, 0.3, None, torch.device(kind)).total
-        for kind in ("cpu", "cuda")
+        clipped_sum(model.spec, model.weights, days, 0.3, None, device).total
+        for device in (CPU, torch_device("cuda"))
     )
     np.testing.assert_allclose(on_gpu, on_cpu, atol=1e-4)

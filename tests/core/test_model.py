@@ -23,6 +23,11 @@ def random_cell(cells):
     return [random.normal(size=shape) for shape in shapes]
 
 
+def remembered(xs, w, u, b, cells, padding=0):
+    alerts = np.pad(np.pad(xs, ((0, 0), (1, 0)), constant_values=1), ((padding, 0), (0, 0)))
+    return remember(np, alerts[None], np.vstack([b, w, u]), cells)[0][0]
+
+
 def test_one_cell_follows_the_papers_six_equations():
     xs, w, u, b = random_cell(1)
     (w_f, w_i, w_o, w_c), (u_f, u_i, u_o, u_c) = np.hsplit(w, 4), np.hsplit(u, 4)
@@ -35,7 +40,7 @@ def test_one_cell_follows_the_papers_six_equations():
         candidate = np.tanh(x @ w_c + h @ u_c + b_c)
         c = f * c + i * candidate
         h = o * np.tanh(c)
-    np.testing.assert_allclose(remember(np, xs @ w + b, u, cells=1), h)
+    np.testing.assert_allclose(remembered(xs, w, u, b, cells=1), h)
 
 
 def test_one_cell_is_torchs_lstm():
@@ -55,7 +60,7 @@ def test_one_cell_is_torchs_lstm():
         }
     )
     expected = lstm(torch.tensor(xs))[0][-1].detach()
-    np.testing.assert_allclose(remember(np, xs @ w + b, u, cells=1), expected)
+    np.testing.assert_allclose(remembered(xs, w, u, b, cells=1), expected)
 
 
 def test_several_cells_keep_their_own_memory_and_add_their_outputs():
@@ -65,14 +70,12 @@ def test_several_cells_keep_their_own_memory_and_add_their_outputs():
         f, i, o, candidate = (x @ w + h @ u + b).reshape(4, 3, UNITS)
         c = sigmoid(f) * c + sigmoid(i) * np.tanh(candidate)
         h = (sigmoid(o) * np.tanh(c)).sum(axis=0)
-    np.testing.assert_allclose(remember(np, xs @ w + b, u, cells=3), h)
+    np.testing.assert_allclose(remembered(xs, w, u, b, cells=3), h)
 
 
 def test_padding_before_a_short_sequence_changes_nothing():
-    xs, w, u, b = random_cell(2)
-    gates = xs @ w + b
-    padded = np.concatenate([np.zeros((4, gates.shape[1])), gates])
-    np.testing.assert_allclose(remember(np, padded, u, 2), remember(np, gates, u, 2))
+    cell = random_cell(2)
+    np.testing.assert_allclose(remembered(*cell, 2, padding=4), remembered(*cell, 2))
 
 
 def described(features, row=0):

@@ -2,10 +2,10 @@ import math
 
 import numpy as np
 import pytest
-import torch
 from opacus.accountants import PRVAccountant, RDPAccountant
 from scipy import stats
 
+from forewarn.core.devices import CPU
 from forewarn.core.errors import PeerError
 from forewarn.core.examples import HostDay
 from forewarn.core.gate import choose_gate, passed_weights
@@ -28,7 +28,7 @@ VERSION = SharedVersion(
 
 def released(days, steps=1, **options):
     assignment = Assignment(POLICY, LAYOUT, VERSION, 0.05, steps, 0.001)
-    return release(assignment, lambda: days, torch.device("cpu"), **options)
+    return release(assignment, lambda: days, CPU, **options)
 
 
 @pytest.mark.filterwarnings("ignore")

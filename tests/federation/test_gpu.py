@@ -1,13 +1,18 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
 from structlog.testing import capture_logs
 
+from forewarn.agent.federation import training
+from forewarn.core.devices import torch_device
 from forewarn.lab.federation import FIRST_DAY
 from support.federations import SLOT, small_federation
 from support.host_days import random_host_days
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 def trained_federation():
@@ -21,6 +26,7 @@ def trained_federation():
     return [entry for entry in logs if "GPU" in entry["event"]]
 
 
+@needs_cuda
 def test_members_train_on_the_gpu():
     torch.cuda.reset_peak_memory_stats()
     idle = torch.cuda.memory_allocated()
@@ -28,6 +34,7 @@ def test_members_train_on_the_gpu():
     assert torch.cuda.max_memory_allocated() > idle
 
 
+@needs_cuda
 def test_a_gpu_out_of_memory_costs_one_log_line_and_no_update():
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction(1e-7)
@@ -35,3 +42,28 @@ def test_a_gpu_out_of_memory_costs_one_log_line_and_no_update():
         assert len(trained_federation()) >= 3
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def test_members_train_through_torch_and_fall_back_when_it_runs_out_of_memory(monkeypatch):
+    device = torch_device("cpu")
+    monkeypatch.setattr(training, "best_device", lambda: device)
+    assert trained_federation() == []
+
+    def exhausted(*arguments, **options):
+        raise torch.OutOfMemoryError("out of memory\nand much advice")
+
+    monkeypatch.setattr(device.xp, "empty", exhausted)
+    lines = trained_federation()
+    assert len(lines) >= 3 and {line["error"] for line in lines} == {"out of memory"}
+
+
+def test_training_needs_no_torch():
+    program = """
+import sys
+sys.modules["torch"] = sys.modules["array_api_compat"] = None
+from forewarn.core.policy import Policy
+from forewarn.lab.federation import train_encrypted
+from forewarn.lab.synthetic import synthetic_alerts
+print(train_encrypted([synthetic_alerts(n, 0, 5, 10) for n in range(3)], Policy(slots=4)).number)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", program]).split()[-1]) >= 3

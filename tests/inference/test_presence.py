@@ -5,7 +5,6 @@ from itertools import product
 import msgspec
 import numpy as np
 import pytest
-import torch
 from opacus.accountants import PRVAccountant
 from scipy import stats
 from typer.testing import CliRunner
@@ -19,6 +18,7 @@ from forewarn.coordinator.learning import first_version
 from forewarn.coordinator.presence import estimates_of
 from forewarn.core.charter import Invitation
 from forewarn.core.clock import DAY
+from forewarn.core.devices import CPU
 from forewarn.core.errors import ForewarnError, PeerError
 from forewarn.core.examples import HostDay
 from forewarn.core.layout import Layout
@@ -72,7 +72,7 @@ def test_a_host_day_sets_one_bit_however_many_signatures_it_has(monkeypatch):
     day = HostDay([f"1:{2_002_990 + n}" for n in range(20)], range(20), [0] * 20)
     nominated = set()
     for _ in range(12):
-        values = release(assignment, lambda: [day], torch.device("cpu"), np.zeros)
+        values = release(assignment, lambda: [day], CPU, np.zeros)
         (bit,) = np.flatnonzero(layout.presence(values) > 0)
         nominated.add(bit)
     assert len(nominated) > 1

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 import pytest
-import torch
 
+from forewarn.core.devices import CPU
 from forewarn.core.examples import MAX_POSITIONS
 from forewarn.core.features import History
 from forewarn.core.model import MODELS
@@ -28,7 +28,7 @@ def test_a_member_with_kept_features_sends_what_an_agent_sends():
     (host_days,) = host_days_by_day(LOGS[0]).values()
     assignment = Learner(Policy(), np.random.default_rng(0), b"salt").assignment()
     normal = np.random.default_rng(1).standard_normal
-    sent = release(assignment, host_days.copy, torch.device("cpu"), normal)
+    sent = release(assignment, host_days.copy, CPU, normal)
     assert Honest(host_days)(assignment, np.random.default_rng(1)) == pytest.approx(sent, abs=1e-4)
 
 

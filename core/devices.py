@@ -1,0 +1,36 @@
+"""Where training runs: numpy on the CPU, or torch on a GPU."""
+
+from ctypes import CDLL
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Device(NamedTuple):
+    xp: Any
+    """Its array API namespace."""
+    name: str
+    failures: tuple[type[Exception], ...] = ()
+    """Errors after which the CPU can do the work instead."""
+
+
+CPU = Device(np, "cpu")
+
+
+def torch_device(name: str) -> Device:
+    import array_api_compat.torch as xp
+    import torch
+
+    return Device(xp, name, (torch.OutOfMemoryError, torch.AcceleratorError))
+
+
+@cache
+def best_device() -> Device:
+    try:
+        # Loading torch takes longer than most updates, so it waits for a sign of NVIDIA's driver.
+        CDLL("libcuda.so.1")
+        import torch
+    except (OSError, ImportError):
+        return CPU
+    return torch_device("cuda") if torch.cuda.is_available() else CPU
