@@ -18,6 +18,9 @@ from forewarn.agent.sources.tail import Cursor, Tail, Truncated
 from forewarn.core.errors import ForewarnError
 
 POLL_SECONDS = 0.025
+QUIET_POLL_SECONDS = 0.2
+QUIET_AFTER_SECONDS = 5.0
+"""Polling is most of what an idle agent costs."""
 SCAN_SECONDS = 0.5
 SETTLE_SECONDS = 5.0
 """An IPS goes on writing to a renamed file until it is told to reopen its log."""
@@ -39,6 +42,7 @@ class Follower:
         self._listing: object = None
         self._next_scan = 0.0
         self._saved, self._saved_at = position, 0.0
+        self._grown_at = time.monotonic()
         self._was_behind = False
         self._bytes_per_alert = 100.0
 
@@ -53,7 +57,8 @@ class Follower:
                     self._listing = None
                     self._outlet.warn("cannot read a log", f"{error.filename}: {explain(error)}")
                     await asyncio.sleep(SCAN_SECONDS)
-                await asyncio.sleep(POLL_SECONDS)
+                quiet = time.monotonic() > self._grown_at + QUIET_AFTER_SECONDS
+                await asyncio.sleep(QUIET_POLL_SECONDS if quiet else POLL_SECONDS)
         finally:
             for tail in self._tails:
                 tail.sleep()
@@ -126,6 +131,8 @@ class Follower:
         while not tail.is_drained and (file.is_gzip() or tail.cursor.offset <= goal):
             await self._wake(tail)
             alerts, taken = tail.read(size)
+            if taken:
+                self._grown_at = time.monotonic()
             if taken > QUICK_BYTES // 2:
                 self._bytes_per_alert = taken / max(1, len(alerts))
             if self._waiting() > min(LONG_BACKLOG * self._bytes_per_alert, _MAX_READ * 8):

@@ -249,3 +249,17 @@ async def test_a_mistaken_path_is_refused_at_the_start(log, names, message):
     with pytest.raises(ForewarnError, match=message):
         async with Collector(follow=tuple(str(log.parent / name) for name in names)).running():
             pass
+
+
+async def test_a_quiet_log_is_polled_less_often_until_it_grows(agent, log, monkeypatch):
+    pauses, sleep = [], asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: pauses.append(seconds) or sleep(seconds))
+    monkeypatch.setattr(follower, "POLL_SECONDS", 0.003)
+    monkeypatch.setattr(follower, "QUIET_AFTER_SECONDS", 0.3)
+    append(log, records([0]))
+    async with agent.running():
+        await agent.until(lambda: follower.QUIET_POLL_SECONDS in pauses)
+        pauses.clear()
+        append(log, records([1]))
+        await agent.until(lambda: follower.POLL_SECONDS in pauses)
+        await agent.has([0, 1])
