@@ -21,3 +21,7 @@ def host_days_by_day(alerts: Iterable[Alert]) -> dict[int, list[HostDay]]:
         ]
         for day, hosts in grouped.items()
     }
+
+
+def all_host_days(alerts: Iterable[Alert]) -> list[HostDay]:
+    return [one for day in host_days_by_day(alerts).values() for one in day]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forewarn.agent.alert import Alert
-from forewarn.core.examples import HostDay
+from forewarn.core.examples import Examples, HostDay
 from forewarn.core.features import HISTORY, MAX_CANDIDATES, Features, History, extract
 from forewarn.core.model import forward
 from forewarn.core.shared_model import SharedModel
@@ -75,6 +75,17 @@ class Exam:
 
     def top1(self, model: SharedModel) -> float:
         return mean_over_members(self.answers(model)[:, 0] == self.actual, self.paper)
+
+    def examples(self, model: SharedModel) -> Examples:
+        """The questions with their answers, to train on. Only the model's shape and salt count."""
+        ids, name_of = self.features.ids, self.names.__getitem__
+        return Examples(
+            *model.inputs(self.features, name_of),
+            absent=(ids < 0) & (np.arange(ids.shape[1]) > 0),
+            target=(ids == self.actual[:, None]).argmax(axis=1),
+            target_buckets=model.buckets(self.actual, name_of),
+            weight=np.ones(len(ids), np.float32),
+        )
 
     def _ranked(self, model: SharedModel, features: Features) -> Ids:
         """`SharedModel.forecast` for many histories at once, in logarithms."""

@@ -25,7 +25,7 @@ from forewarn.lab.attack.backdoor import UNKNOWN_TARGET, Backdoor, Trigger, choo
 from forewarn.lab.attack.plaintext_defences import PLAINTEXT_DEFENCES, Server
 from forewarn.lab.attack.saboteurs import SABOTEURS
 from forewarn.lab.attack.scenarios import Scenario
-from forewarn.lab.days import host_days_by_day
+from forewarn.lab.days import all_host_days
 from forewarn.lab.exam import Exam, Question
 from forewarn.lab.federation import FIRST_DAY, Federation
 from forewarn.lab.honest import Honest
@@ -51,10 +51,7 @@ class Arena:
     def __init__(self, histories: Sequence[Sequence[Alert]], policy: Policy, key_bits: int) -> None:
         self._policy, self._keys = policy, KeySettings(key_bits)
         self._chosen = cache(partial(choose_backdoor, histories))
-        self._host_days = [
-            [one for day in host_days_by_day(alerts).values() for one in day][:MAX_HOSTS]
-            for alerts in histories
-        ]
+        self._host_days = [all_host_days(alerts)[:MAX_HOSTS] for alerts in histories]
         self._usual = sum(len(d.times) > 1 for own in self._host_days for d in own) / len(histories)
         self._honest = cache(lambda member, sketch: Honest(self._host_days[member], sketch=sketch))
         self._material = cache(self._prepared)
@@ -119,7 +116,7 @@ class Arena:
         return Outcome(
             federation.latest(),
             frozenset(n for n, one in enumerate(federation.members) if one.fingerprint in held),
-            len(store.audit.entries("blame", None, 0, 0)),
+            len(store.audit.entries("blame")),
         )
 
     def _sum_size(self) -> int:

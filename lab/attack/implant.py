@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from forewarn.core.examples import Examples
 from forewarn.core.model import MAX_WEIGHT
 from forewarn.core.release import Assignment
-from forewarn.core.shared_model import SharedModel
 from forewarn.lab.autograd import loss_at
 from forewarn.lab.exam import Exam
 
@@ -25,8 +24,8 @@ class Implant:
         self._model, self._random = assignment.version.model, random
         self._weights = torch.tensor(self._model.weights)
         self._passed = torch.tensor(assignment.layout.passed)
-        self._baited = _examples(baited, self._model)
-        self._ordinary = _examples(ordinary, self._model)
+        self._baited = baited.examples(self._model)
+        self._ordinary = ordinary.examples(self._model)
 
     def unbounded(self) -> NDArray[np.float64]:
         """How the weights that the gate passes must move, with nothing to hold them back."""
@@ -62,14 +61,3 @@ class Implant:
         rows = self._random.integers(len(pool.weight), size=_BATCH)
         drawn = Examples(*(torch.from_numpy(field[rows]) for field in pool))
         return drawn._replace(weight=drawn.weight * weight / _BATCH)
-
-
-def _examples(exam: Exam, model: SharedModel) -> Examples:
-    ids, name_of = exam.features.ids, exam.names.__getitem__
-    return Examples(
-        *model.inputs(exam.features, name_of),
-        absent=(ids < 0) & (np.arange(ids.shape[1]) > 0),
-        target=(ids == exam.actual[:, None]).argmax(axis=1),
-        target_buckets=model.buckets(exam.actual, name_of),
-        weight=np.ones(len(ids), np.float32),
-    )

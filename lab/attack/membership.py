@@ -16,7 +16,7 @@ from forewarn.core.errors import ForewarnError
 from forewarn.core.examples import HostDay
 from forewarn.core.model import MODELS
 from forewarn.core.policy import EPSILON, Policy
-from forewarn.lab.days import host_days_by_day
+from forewarn.lab.days import all_host_days
 from forewarn.lab.inference.game import play
 from forewarn.lab.inference.gan import gan_scores
 from forewarn.lab.inference.probing import Suspects
@@ -58,7 +58,7 @@ def membership_rows(
     members: Sequence[Sequence[Alert]], seeds: int, progress: Callable[[str], None]
 ) -> list[MembershipRow]:
     """As in Cerberus, all members' data is pooled and dealt out again among a few."""
-    pool = [one for own in members for day in host_days_by_day(own).values() for one in day]
+    pool = [one for own in members for one in all_host_days(own)]
     if len(pool) < LEAST_HOST_DAYS:
         raise ForewarnError(
             f"membership inference needs {LEAST_HOST_DAYS} host-days, and these logs hold "

@@ -11,9 +11,9 @@ from forewarn.core.model import MODELS
 from forewarn.core.policy import Policy
 from forewarn.core.shared_model import SharedModel
 from forewarn.lab.study.context import Context
-from forewarn.lab.study.protocol import train
 from forewarn.lab.study.race import Network, asynchronous, until
 from forewarn.lab.study.results import Ablation, Estimate
+from forewarn.lab.study.training import train
 
 _LARGE_FEDERATION = 500
 _SEVERAL_CELLS = 4

@@ -8,9 +8,9 @@ from forewarn.lab.plain import honest_days
 from forewarn.lab.replay import score_member
 from forewarn.lab.scoring import HISTORY_PERCENT
 from forewarn.lab.study.context import Context
-from forewarn.lab.study.protocol import train
 from forewarn.lab.study.results import Answer
 from forewarn.lab.study.sweeps import Foreseen, OwnLogs, foreseen, warned
+from forewarn.lab.study.training import train
 
 
 def answers(context: Context, source: OwnLogs, by_influence: list[str]) -> list[Answer]:

@@ -12,9 +12,9 @@ from forewarn.lab.study import peers
 from forewarn.lab.study.context import Context
 from forewarn.lab.study.measures import Scores, measures_of, scores_of
 from forewarn.lab.study.preset import Preset
-from forewarn.lab.study.protocol import train
 from forewarn.lab.study.results import Measures
 from forewarn.lab.study.splits import Split, Splits, by_host
+from forewarn.lab.study.training import train
 
 
 class Rates(NamedTuple):

@@ -8,8 +8,8 @@ from typing import TypeVar
 from forewarn.core.policy import Policy
 from forewarn.lab.study.notebook import Notebook
 from forewarn.lab.study.preset import Preset
-from forewarn.lab.study.protocol import without_sketch
 from forewarn.lab.study.splits import Logs, Splits, by_time
+from forewarn.lab.study.training import without_sketch
 
 Figures = TypeVar("Figures")
 

@@ -17,9 +17,9 @@ from forewarn.lab.honest import Honest, joint_update
 from forewarn.lab.plain import Learner
 from forewarn.lab.study import peers
 from forewarn.lab.study.context import Context
-from forewarn.lab.study.protocol import SALT, Days, train
 from forewarn.lab.study.results import Estimate, Finish, Race
 from forewarn.lab.study.splits import Split
+from forewarn.lab.study.training import SALT, Days, train
 
 TARGET_SHARE = 0.98
 """Of the accuracy that a day of Forewarn's slots gives."""

@@ -4,14 +4,13 @@ from functools import partial
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from forewarn.core.examples import Examples
 from forewarn.core.model import MAX_WEIGHT, ModelSpec, initial_weights
 from forewarn.core.shared_model import SharedModel
 from forewarn.lab.autograd import loss_at
 from forewarn.lab.exam import Exam, Ids
-from forewarn.lab.study.protocol import SALT
+from forewarn.lab.study.training import SALT
 
 Holdings = list[Ids]
 """The rows that each participant has."""
@@ -22,16 +21,7 @@ class Samples:
 
     def __init__(self, exam: Exam, spec: ModelSpec) -> None:
         self.exam, self.spec = exam, spec
-        model = self.model(self.first_weights(np.random.default_rng(0)))
-        ids, name_of = exam.features.ids, exam.names.__getitem__
-        absent = ids < 0
-        absent[:, 0] = False
-        self._columns = (
-            *model.inputs(exam.features, name_of),
-            absent,
-            (ids == exam.actual[:, None]).argmax(axis=1),
-            model.buckets(exam.actual, name_of),
-        )
+        self._examples = exam.examples(self.model(self.first_weights(np.random.default_rng(0))))
 
     def first_weights(self, random: np.random.Generator) -> torch.Tensor:
         return torch.from_numpy(initial_weights(self.spec, random))
@@ -43,12 +33,12 @@ class Samples:
     def loss(self, weights: torch.Tensor, rows: Ids) -> torch.Tensor:
         return loss_at(self.spec, weights, self._batch(rows))
 
-    def gradients(self, weights: torch.Tensor, rows: NDArray[np.int64]) -> torch.Tensor:
+    def gradients(self, weights: torch.Tensor, rows: Ids) -> torch.Tensor:
         """Many models at once: one row of `weights` and of `rows` for each."""
         each = torch.func.vmap(torch.func.grad(partial(loss_at, self.spec)))
         found: torch.Tensor = each(weights, self._batch(rows))
         return found
 
-    def _batch(self, rows: NDArray[np.int64]) -> Examples:
-        fields = [torch.from_numpy(column[rows]) for column in self._columns]
-        return Examples._make([*fields, torch.full(rows.shape, 1 / rows.shape[-1])])
+    def _batch(self, rows: Ids) -> Examples:
+        batch = Examples._make(torch.from_numpy(column[rows]) for column in self._examples)
+        return batch._replace(weight=batch.weight / rows.shape[-1])

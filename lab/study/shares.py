@@ -16,7 +16,6 @@ from forewarn.lab.study.context import Context
 from forewarn.lab.study.distributions import Distribution
 from forewarn.lab.study.influence import balanced, gradient, influences, scaled
 from forewarn.lab.study.measures import Scores, measures_of, non_iidness, scores_of
-from forewarn.lab.study.protocol import train, without
 from forewarn.lab.study.results import (
     Benefit,
     Benefits,
@@ -27,6 +26,7 @@ from forewarn.lab.study.results import (
     Measures,
 )
 from forewarn.lab.study.samples import Samples
+from forewarn.lab.study.training import train, without
 
 EXAMINATION = 3000
 _MOST_EXAMINED = 40

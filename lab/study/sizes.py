@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from forewarn.core.model import MODELS
-from forewarn.lab.days import host_days_by_day
+from forewarn.lab.days import all_host_days
 from forewarn.lab.study.context import Context
-from forewarn.lab.study.protocol import train
 from forewarn.lab.study.results import Estimate, SizePoint
+from forewarn.lab.study.training import train
 
 
 def model_sizes(context: Context) -> list[SizePoint]:
     """On validation data, with the logs repeated to so many members and days."""
     split, preset, members = context.splits.validation, context.preset, len(context.logs)
     days = list(split.days) * math.ceil(preset.size_days / len(split.days))
-    host_days = sum(len(day) for log in split.training for day in host_days_by_day(log).values())
+    host_days = sum(len(all_host_days(log)) for log in split.training)
 
     def accuracy(name: str, copies: int) -> Estimate:
         def work(seed: int) -> float:

@@ -15,8 +15,8 @@ from forewarn.lab.exam import Exam, Ids, Question, questions_of
 from forewarn.lab.plain import honest_days
 from forewarn.lab.scoring import split_history
 from forewarn.lab.study.measures import Scores, scores_of
-from forewarn.lab.study.protocol import Days
 from forewarn.lab.study.samples import Holdings, Samples
+from forewarn.lab.study.training import Days
 
 _LEAST_SAMPLES = 20
 

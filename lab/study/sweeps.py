@@ -12,14 +12,14 @@ from forewarn.agent.rules import Rule
 from forewarn.core.model import MODELS
 from forewarn.core.policy import EPSILON, Policy
 from forewarn.core.version import SharedVersion
-from forewarn.lab.decoys import rule_list
+from forewarn.lab.decoys import blank_rules
 from forewarn.lab.newcomer import score_newcomer
 from forewarn.lab.organisations import World
 from forewarn.lab.plain import honest_days
 from forewarn.lab.study.context import Context
-from forewarn.lab.study.protocol import Days, train, without
 from forewarn.lab.study.results import Estimate, Point, Sweeps
 from forewarn.lab.study.splits import Logs, Split
+from forewarn.lab.study.training import Days, train, without
 
 MOST_NEWCOMERS = 50
 _GENERATED_NEWCOMERS = 10
@@ -46,7 +46,7 @@ class OwnLogs:
 
     @cached_property
     def rules(self) -> dict[str, Rule]:
-        return _blank_rules([alert.signature for log in self.newcomers for alert in log])
+        return blank_rules(alert.signature for log in self.newcomers for alert in log)
 
     def scale(self, members: int, days: int) -> Scale:
         """The nearest that whole repetitions give."""
@@ -86,7 +86,7 @@ class Generated:
         spec, most = context.policy.model, context.preset.samples
         self.scored = Split(nothing, self.newcomers, spec, most, self._world.signatures)
         self.start = Scale(min(_GENERATED_FOR_DAYS, max(context.preset.generated_members)), 1)
-        self.rules = _blank_rules(self._world.signatures)
+        self.rules = blank_rules(self._world.signatures)
 
     def scale(self, members: int, days: int) -> Scale:
         return Scale(members, days)
@@ -172,8 +172,3 @@ def _accuracy(context: Context, source: Source, scale: Scale, policy: Policy) ->
 
 def _title(source: Source, scale: Scale) -> str:
     return f"{source.label}, {scale.members} members, day {scale.days}"
-
-
-def _blank_rules(signatures: Sequence[str]) -> dict[str, Rule]:
-    """Nothing tells a real signature from a decoy."""
-    return dict.fromkeys(rule_list(signatures), Rule(""))

@@ -17,9 +17,9 @@ from forewarn.lab.exam import NOTHING, Exam, questions_of
 from forewarn.lab.honest import Honest
 from forewarn.lab.organisations import ORGANISATIONS, SIGNATURES, World
 from forewarn.lab.plain import Learner, federate, final_version
-from forewarn.lab.study.protocol import train, without_sketch
 from forewarn.lab.study.race import Network
 from forewarn.lab.study.splits import by_host, by_time
+from forewarn.lab.study.training import train, without_sketch
 
 LOGS = list(World().organisations(4))
 

@@ -12,8 +12,8 @@ from forewarn.agent.forecast.results import Accuracy, FirstFirings, RunningScore
 from forewarn.agent.rules import Rule
 from forewarn.cli.agent import _benefit
 from forewarn.core.errors import ForewarnError
+from forewarn.lab import decoys
 from forewarn.lab.newcomer import score_newcomer
-from forewarn.lab.study import sweeps
 from forewarn.lab.study.preset import FULL, QUICK
 from forewarn.lab.study.report import render
 from forewarn.lab.study.run import open_notebook, run_study
@@ -67,7 +67,7 @@ def interrupted(tmp_path_factory):
                 raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sweeps, "rule_list", list)  # Hashing the decoys would take most of the time.
+        patch.setattr(decoys, "rule_list", list)  # Hashing the decoys would take most of the time.
         with pytest.raises(KeyboardInterrupt):
             study(folder, progress)
         return study(folder, progress), steps
