@@ -67,7 +67,6 @@ class Link:
                 if self.fault != (fault := explain(error)):
                     log.warning("no connection to the broker", error=fault)
                 self.fault = fault
-            _check_cancelled()
             pause = min(2 * pause or self._tick_seconds, _LONGEST_PAUSE_TICKS * self._tick_seconds)
             with suppress(TimeoutError):
                 async with asyncio.timeout(pause * random.uniform(0.5, 1)):
@@ -80,6 +79,15 @@ class Link:
         self._interrupted.set()
 
     async def run_once(self, until: Callable[[], bool] | None = None) -> None:
+        try:
+            await self._connect_and_converse(until)
+        finally:
+            _check_cancelled()
+
+    async def publish(self, client: aiomqtt.Client, name: str, chunk: bytes) -> None:
+        await client.publish(name, chunk, timeout=_SEND_SECONDS)
+
+    async def _connect_and_converse(self, until: Callable[[], bool] | None) -> None:
         credentials = self._credentials()
         self._name = credentials.name
         self._heard, self._subscribed = (frozenset(), frozenset()), set()
@@ -93,6 +101,7 @@ class Link:
             queue_type=self._diverting_to(inbox),
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         ) as client:
+            _check_cancelled()
             if until is None:
                 log.info("connected", broker=str(credentials.broker), name=self._name)
             # A publish does not notice a lost connection. A wait for aiomqtt's empty queue does.
@@ -101,9 +110,6 @@ class Link:
                 anext(client.messages),
                 self._interrupted.wait(),
             )
-
-    async def publish(self, client: aiomqtt.Client, name: str, chunk: bytes) -> None:
-        await client.publish(name, chunk, timeout=_SEND_SECONDS)
 
     async def _converse(
         self,

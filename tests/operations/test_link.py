@@ -5,6 +5,7 @@ import socket
 import ssl
 import time
 from collections import Counter
+from itertools import count
 
 import aiomqtt
 import pytest
@@ -43,7 +44,7 @@ class Talker:
         return []
 
 
-async def converse(folder, broker, letters=()):
+async def converse(folder, broker, letters=(), until=None):
     founding = Founding.new(Address("127.0.0.1", free_port()), Policy(), time.time())
     founding.save(folder, time.time())
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -53,7 +54,7 @@ async def converse(folder, broker, letters=()):
         link = Link(Talker(letters), lambda: founding.credentials(time.time()))
         # Far less than a keep-alive or the patience with a publish, which would also end it.
         async with asyncio.timeout(40):
-            await link.run_once()
+            await link.run_once(until)
 
 
 async def test_a_brokers_oversized_packet_ends_the_connection_at_its_header(tmp_path):
@@ -77,6 +78,27 @@ async def test_a_connection_that_is_lost_in_the_middle_of_a_publish_is_given_up(
 
     with pytest.raises(aiomqtt.MqttError):
         await converse(tmp_path, broker, [Letter("anyone", "open", bytes(32 << 20))])
+
+
+@pytest.mark.parametrize("moment", ["_on_connect", "_on_disconnect"])
+async def test_a_stop_that_comes_just_as_a_connection_begins_or_ends_is_not_lost(
+    tmp_path, monkeypatch, moment
+):
+    async def broker(reader, writer):
+        await reader.read(1)
+        writer.write(CONNACK)
+        await reader.read()
+
+    def stop_after_it(*arguments):
+        getattr(aiomqtt.Client, moment)(*arguments)
+        talking.cancel()
+
+    turns = count()
+    monkeypatch.setattr(MqttClient, moment, stop_after_it)
+    talking = asyncio.create_task(converse(tmp_path, broker, until=lambda: next(turns) >= 0))
+    with pytest.raises(asyncio.CancelledError):
+        await talking
+    assert next(turns) == (moment == "_on_disconnect")
 
 
 async def test_a_socket_that_closes_just_after_a_publish_is_not_watched():
