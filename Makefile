@@ -21,7 +21,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt -e '.[agent]'
+	$(BIN)/pip install -q -c constraints.txt -e .
 	$(BIN)/python -m compileall -q $(PACKAGES)
 	touch $@
 

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta
 
 from forewarn.agent.pacing import Pacer
-from forewarn.agent.store_files import open_private
+from forewarn.core.files import open_private
 
 
 class ForecastLogSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

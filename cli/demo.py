@@ -10,7 +10,6 @@ import typer
 from forewarn.cli.ask import percent, print_forecast
 from forewarn.cli.output import AsJson, print_json, print_table
 from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
-from forewarn.core.extras import require_torch
 from forewarn.core.text import printable
 
 if TYPE_CHECKING:
@@ -32,7 +31,6 @@ def demo(
     from forewarn.lab.demo import run_demo
     from forewarn.lab.members import read_members
 
-    require_torch()
     log_to_stderr()
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)

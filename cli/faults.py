@@ -8,7 +8,6 @@ import typer
 from forewarn.cli.output import AsJson, print_json, print_table
 from forewarn.cli.services import by_cause
 from forewarn.core.errors import ForewarnError
-from forewarn.core.extras import require_torch
 
 
 def faults(
@@ -20,7 +19,6 @@ def faults(
     as_json: AsJson = False,
 ) -> None:
     """Kill and hinder a federation on loopback, and check that its promises hold."""
-    require_torch()
     from forewarn.lab.faults.run import run_faults
 
     report = run_faults(seed, kills, mosquitto, partial(typer.echo, err=True))

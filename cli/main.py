@@ -31,7 +31,6 @@ from forewarn.cli import (
     study,
 )
 from forewarn.core.errors import ForewarnError
-from forewarn.core.extras import NO_TORCH
 from forewarn.core.text import printable
 
 app = typer.Typer(
@@ -82,7 +81,7 @@ def main() -> None:
     except ModuleNotFoundError as error:
         if error.name not in ("torch", "array_api_compat"):
             raise
-        sys.exit(f"forewarn: {NO_TORCH}")
+        sys.exit("forewarn: this needs torch; in a clone, run pip install '.[agent]'")
 
 
 def _explain_usage(error: Any) -> NoReturn:

@@ -11,7 +11,6 @@ from forewarn.cli.output import AsJson, print_json, print_table
 from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
 from forewarn.cli.services import Token, Yes, confirm, token_text, when
 from forewarn.core.errors import ForewarnError
-from forewarn.core.extras import require_torch
 from forewarn.core.text import printable
 
 
@@ -29,7 +28,6 @@ def join(
     from forewarn.agent.federation import commands
     from forewarn.core.logs import log_to_stderr
 
-    require_torch()
     log_to_stderr()
     settings = resolve_config(config, state)
     enrolment = commands.join(settings.state, token_text(token), keyholder, settings.privacy)
