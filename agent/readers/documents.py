@@ -8,10 +8,10 @@ from forewarn.agent.readers.skips import MAX_RECORD, too_long
 
 # Comments and a Markdown fence may come first.
 _START = re.compile(rb"(?:\s*+(?://|```)[^\n]*+){0,9}\s*+(?:\[\s*[{\]]|\{[ \t]*[\r\n])")
-# A line end closes a broken string.
-_STRING = rb'(?:[^"\\\n]++|\\(?s:.))*+'
+# A line end closes a broken string. Groups are atomic, as possessive ones err before Python 3.11.5.
+_STRING = rb'(?>(?:[^"\\\n]++|\\(?s:.))*)'
 _REST_OF_STRING = re.compile(_STRING + rb'(["\n]?)')
-_TO_BRACE = re.compile(rb'(?:[^"{}]++|"' + _STRING + rb'["\n])*+(["{}]?)')
+_TO_BRACE = re.compile(rb'(?>(?:[^"{}]++|"' + _STRING + rb'["\n])*)(["{}]?)')
 
 
 def is_document(head: bytes) -> bool:

@@ -7,7 +7,7 @@ from forewarn.agent.readers.formats import LineFormat
 from forewarn.agent.readers.maker import AlertMaker, rule_id
 from forewarn.agent.readers.skips import BadRecord
 
-_CELL = r"((?:[^|\\]++|\\.)*+)\|"
+_CELL = r"((?>(?:[^|\\]++|\\.)*))\|"
 _HEADER = re.compile(r"CEF: ?\d+\|" + _CELL * 6 + "?")
 _KEY = re.compile(r" ([\w.\[\]-]{1,64}+)=")
 _ESCAPE = re.compile(r"\\([\\|=])")
