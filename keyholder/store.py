@@ -48,6 +48,7 @@ class Status(Activity, kw_only=True):
 
 class Store:
     def __init__(self, state: Path) -> None:
+        self._state = state
         self._db = open_database(state / "keyholder.db", _SCHEMA, FORMAT)
         self._facts = Facts(self._db)
 
@@ -61,6 +62,13 @@ class Store:
         return [Approval(*row) for row in self._db.execute("SELECT * FROM approved ORDER BY since")]
 
     def approve(self, fingerprint: str, name: str | None) -> None:
+        signer = enrolled(self._state).signer
+        others = {signer.identity.fingerprint: "key holder", signer.federation: "coordinator"}
+        if whose := others.get(fingerprint):
+            raise ForewarnError(
+                f"{fingerprint} is the {whose}'s fingerprint; ask the member for the one that "
+                "`forewarn agent join` printed"
+            )
         with transaction(self._db):
             self._db.execute(
                 "REPLACE INTO approved VALUES (?, ?, ?)", (fingerprint, name, time.time())

@@ -158,8 +158,8 @@ def test_commands_under_sudo_leave_every_file_to_the_service(states, originals, 
         os.chown(path, SOMEBODY, SOMEBODY)
     invoke("agent", "forget", "10.0.0.2", "--state", states / "agent")
     with closing(Store.load(states / "coordinator")) as open_meanwhile:
-        member = open_meanwhile.roster.invite("new", "member", 60, time.time())
-        invoke("keyholder", "approve", member.charter.federation, "--state", states / "keyholder")
+        open_meanwhile.roster.invite("new", "member", 60, time.time())
+        invoke("keyholder", "approve", "0" * 32, "--state", states / "keyholder")
         invoke("broker", "mosquitto-config", "--state", states / "broker")
         invoke("backup", "coordinator", tmp_path / "zip", "--state", states / "coordinator")
         invoke("restore", "coordinator", tmp_path / "zip", "--state", states / "restored")
@@ -196,3 +196,12 @@ def test_a_key_holders_settings_are_stored_before_it_joins_and_stay_after(tmp_pa
     with pytest.raises(ForewarnError, match="already joined"):
         joining.join(tmp_path, token, 3072, min_members=3)
     assert status_of(tmp_path).min_members == 10
+
+
+@pytest.mark.parametrize("whose", ["key holder", "coordinator"])
+def test_only_a_members_fingerprint_is_approved(states, whose):
+    status = status_of(states / "keyholder")
+    fingerprint = status.fingerprint if whose == "key holder" else status.federation
+    with pytest.raises(ForewarnError, match=f"is the {whose}'s fingerprint"):
+        invoke("keyholder", "approve", fingerprint, "--state", states / "keyholder")
+    assert status_of(states / "keyholder").approved == []
