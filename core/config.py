@@ -35,7 +35,7 @@ def _parse(path: Path) -> dict[str, Any]:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_CONFIG_BYTES + 1)
     except OSError as error:
-        raise ForewarnError(f"cannot read {path}: {error.strerror}; check --config") from error
+        raise ForewarnError(f"cannot read {path}: {error.strerror}; check the path") from error
     except UnicodeDecodeError as error:
         raise ForewarnError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     if len(text) > MAX_CONFIG_BYTES:
