@@ -112,7 +112,7 @@ class Client:
         self.close()
         cure = "start it with `forewarn agent run`, or name its socket with --socket"
         if isinstance(error, PermissionError):
-            cure = "ask as the agent's user, or join the socket's group"
+            cure = "use sudo, or join the group that socket_group names in its configuration"
         return AgentError(
             "unreachable", f"no agent answers on {self._path}: {error.strerror or error}; {cure}"
         )

@@ -16,6 +16,7 @@ from forewarn.agent.rules import RuleSettings
 from forewarn.agent.sources.settings import SourceSettings
 from forewarn.core.config import load_toml
 from forewarn.core.messages import Declared
+from forewarn.core.places import refuse_forgotten_sudo
 
 
 class AgentConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -42,6 +43,8 @@ def resolve_config(
     default = default_places()
     if file is None and state in (None, default.state) and default.config.exists():
         file = default.config
+    if file is None and state is None:
+        refuse_forgotten_sudo(default.state)
     config = AgentConfig() if file is None else _anchored(load_toml(file, AgentConfig), file.parent)
     followed = dict.fromkeys([*config.sources.follow, *_absolute(follow, Path())])
     return replace(

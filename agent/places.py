@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from forewarn.core.places import SYSTEM_STATES, default_state
+
 SOCKET_NAME = "agent.sock"
 
 
@@ -14,16 +16,15 @@ class Places(NamedTuple):
 
 
 SYSTEM = Places(
-    Path("/etc/forewarn/agent.toml"), Path("/var/lib/forewarn"), Path("/run/forewarn", SOCKET_NAME)
+    Path("/etc/forewarn/agent.toml"), SYSTEM_STATES / "forewarn", Path("/run/forewarn", SOCKET_NAME)
 )
 
 
 def default_places() -> Places:
-    """The system's for root and for the service's own account, else this user's."""
-    if os.geteuid() == 0 or os.access(SYSTEM.state, os.W_OK):
+    state = default_state(SYSTEM.state.name)
+    if state == SYSTEM.state:
         return SYSTEM
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "forewarn")
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "forewarn")
     return Places(config / "agent.toml", state, state / SOCKET_NAME)
 
 

@@ -1,31 +1,27 @@
 """`forewarn predict` and `forewarn watchlist`: questions to the running agent."""
 
-from pathlib import Path
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forewarn.cli.output import AsJson, print_json, print_table
+from forewarn.cli.agent_options import ConfigFile, Host, SocketPath, StateDir, connect
+from forewarn.cli.output import AsJson, print_json, print_table, print_wrapped, say
+from forewarn.core.errors import ForewarnError
 from forewarn.core.text import printable
+from forewarn.core.wording import counted, duration, percent, to_second
 
 if TYPE_CHECKING:
-    from forewarn.agent.client import Client
-    from forewarn.agent.forecast.results import Candidate, Forecast, PastAlert
+    from forewarn.agent.api.messages import Status
+    from forewarn.agent.forecast.results import Candidate, Forecast, PastAlert, WatchedHost
 
-ConfigFile = Annotated[
-    Path | None, typer.Option("--config", metavar="FILE", help="The agent's TOML configuration.")
+HowMany = Annotated[
+    int, typer.Option("-k", "--k", min=1, max=1000, metavar="N", help="How many to list.")
 ]
-StateDir = Annotated[
-    Path | None, typer.Option("--state", metavar="DIR", help="The agent's state directory.")
-]
-SocketPath = Annotated[
-    Path | None, typer.Option("--socket", metavar="PATH", help="The agent's prediction socket.")
-]
-HowMany = Annotated[int, typer.Option("-k", "--k", min=1, max=1000, help="How many to list.")]
 
 
 def predict(
-    host: Annotated[str, typer.Argument(help="An address, or a name as the log gives it.")],
+    host: Host,
     k: HowMany = 3,
     socket: SocketPath = None,
     state: StateDir = None,
@@ -34,7 +30,10 @@ def predict(
 ) -> None:
     """Which alert a host will see next, and why."""
     with connect(config, state, socket) as client:
-        forecast = client.predict(printable(host), k)
+        status, forecast = client.status(), client.predict(printable(host), k)
+    if not forecast.history:
+        _check_spelling(host)
+    warn_if_behind(status)
     if as_json:
         print_json(forecast)
     else:
@@ -50,86 +49,82 @@ def watchlist(
 ) -> None:
     """The hosts most likely to see a severe alert soon."""
     with connect(config, state, socket) as client:
-        watched = client.watchlist(k)
+        status, watched = client.status(), client.watchlist(k)
+    warn_if_behind(status)
     if as_json:
         print_json(watched)
-    elif not watched.hosts:
-        print("No host is on the watchlist yet; `forewarn agent status` shows what has been read.")
+    elif not (watched.hosts and watched.as_of):
+        print("No host is on the watchlist yet.")
     else:
         print_table(
-            f"Chance of an alert of severity {watched.severity} or worse within "
-            f"{watched.horizon_seconds / 60:g} minutes of {_moment(watched.as_of or '')} UTC",
-            ["Host", "Chance", "Alerts", "Last alert at", "Source", "Signature", "Name"],
-            (
-                [row.host, percent(row.probability), row.history, *_past(row.last_alert)]
-                for row in watched.hosts
-            ),
+            f"Chance of severity {watched.severity} or worse within "
+            f"{duration(watched.horizon_seconds)} of {to_second(watched.as_of)} UTC",
+            ["Host", "Chance", "Quiet for", "Last source", "Last alert"],
+            (_watched(row, watched.as_of) for row in watched.hosts),
         )
 
 
-def connect(config: Path | None, state: Path | None, socket: Path | None) -> "Client":
-    from forewarn.agent.client import Client
-    from forewarn.agent.places import find_socket
-
-    if socket is None and state is None and config is not None:
-        from forewarn.agent.config import resolve_config
-
-        socket = resolve_config(config).socket
-    return Client(socket or find_socket(state))
+def warn_if_behind(status: "Status") -> None:
+    """An answer from half a log looks like any other."""
+    if status.storage_error:
+        say(f"The agent takes in no alerts, so this may be stale: {status.storage_error}.")
+    elif status.backlog:
+        say(
+            f"The agent has about {counted(status.backlog, 'alert')} still to read; ask again soon."
+        )
+    elif not status.alerts:
+        say("The agent has read no alert yet; `forewarn doctor` checks its logs.")
 
 
 def print_forecast(forecast: "Forecast") -> None:
     version, why = forecast.model_version, forecast.why
     model = f"shared model version {version}" if version else "local learning only"
-    seen = f"{forecast.history:,} alert{'s' * (forecast.history != 1)}"
-    print(printable(f"{forecast.host}: {seen} seen, {model}") + "\n")
+    print_wrapped(f"{forecast.host}: {counted(forecast.history, 'alert')} seen, {model}")
+    print()
+    lists = {
+        "Next alert": forecast.next,
+        "Next, if it differs from the last": forecast.next_different,
+        "Next, if it is new to this host": forecast.next_new,
+    }
     if not forecast.history:
-        print("This host is unknown, so these are what other hosts here have had first.\n")
-    for title, candidates in (
-        ("Next alert", forecast.next),
-        ("Next, if it differs from the last", forecast.next_different),
-        ("Next, if it is new to this host", forecast.next_new),
-    ):
-        if candidates:
-            columns = ["Chance", "Signature", "Severity", "Name"] + ["Federation"] * bool(version)
-            print_table(title, columns, (_cells(one)[: len(columns)] for one in candidates))
-        else:
-            print(f"{title}: nothing to go on yet\n")
+        lists = {"This host is unknown, so these are likely for any new host here": forecast.next}
+    columns = ["Chance", "Signature", "Severity", *["Federation"] * bool(version), "Name"]
+    for title, candidates in lists.items():
+        print_table(title, columns, (_candidate(one, bool(version)) for one in candidates))
     if why.evidence and forecast.next:
-        reasons = [f"Why {forecast.next[0].signature}", *(f"  {one}" for one in why.evidence)]
-        print(*map(printable, reasons), sep="\n", end="\n\n")
+        print_table(f"Why {forecast.next[0].signature}", [""], ([one] for one in why.evidence))
     if why.recent:
         print_table(
             "The last alerts behind these forecasts",
-            ["Time (UTC)", "Source", "Signature", "Name"],
-            map(_past, why.recent),
+            ["Time (UTC)", "Source", "Alert"],
+            ([to_second(one.time), one.src or "-", _named(one)] for one in why.recent),
         )
 
 
-def percent(share: float | None) -> str:
-    """Never rounds a doubt to a certainty."""
-    if share is None:
-        return "-"
-    if 0 < share < 0.001 or 0.999 < share < 1:
-        return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.1%}"
+def _check_spelling(host: str) -> None:
+    from forewarn.agent.readers.addresses import canonical_host
+
+    try:
+        canonical_host(host)
+    except ValueError:
+        raise ForewarnError(
+            f"{host!r} is no address or host name; give one host, without a port or a prefix length"
+        ) from None
 
 
-def _cells(candidate: "Candidate") -> list[object]:
-    return [
-        percent(candidate.probability),
-        candidate.signature,
-        candidate.severity or "",
-        f"{candidate.name or ''}{' (never seen at this site)' * candidate.new_to_site}".strip(),
-        percent(candidate.federation_share),
-    ]
+def _candidate(one: "Candidate", federated: bool) -> list[object]:
+    name = f"{one.name or ''}{' (never seen at this site)' * one.new_to_site}".strip()
+    share = [percent(one.federation_share)] * federated
+    return [percent(one.probability), one.signature, one.severity or "-", *share, name]
 
 
-def _past(alert: "PastAlert | None") -> list[str]:
-    if alert is None:
-        return []
-    return [_moment(alert.time), alert.src or "", alert.signature, alert.name or ""]
+def _watched(row: "WatchedHost", as_of: str) -> list[str]:
+    if (last := row.last_alert) is None:
+        return [row.host, percent(row.probability), "-", "-", "-"]
+    quiet = (datetime.fromisoformat(as_of) - datetime.fromisoformat(last.time)).total_seconds()
+    since = duration(max(quiet, 0))
+    return [row.host, percent(row.probability), since, last.src or "-", _named(last)]
 
 
-def _moment(iso_time: str) -> str:
-    return iso_time[:19].replace("T", " ")
+def _named(alert: "PastAlert") -> str:
+    return f"{alert.signature} {alert.name or ''}"

@@ -1,20 +1,24 @@
 """`forewarn lab attack`."""
 
 import logging
-import sys
-from collections import Counter
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forewarn.cli.ask import percent
-from forewarn.cli.output import AsJson, print_json, print_table
-from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
+from forewarn.cli.output import AsJson, print_json, print_table, print_wrapped, say
+from forewarn.cli.reading import (
+    DateOrder,
+    HomeNets,
+    MemberLogs,
+    Timezone,
+    read_member_logs,
+    read_settings,
+)
 from forewarn.core.errors import ForewarnError
-from forewarn.core.text import printable
+from forewarn.core.wording import percent
 
 if TYPE_CHECKING:
+    from forewarn.lab.attack.membership import MembershipRow
     from forewarn.lab.attack.table import BackdoorRow
 
 _PARTS = ("clear", "plaintext", "encrypted", "blame", "membership")
@@ -22,7 +26,7 @@ _BLAME_CHECKS = 20_000
 
 
 def attack(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="One log for each member.")],
+    directory: MemberLogs,
     model: Annotated[str, typer.Option(help="default, paper or large.")] = "default",
     full: Annotated[bool, typer.Option("--full", help="Every attack and every rule.")] = False,
     seeds: Annotated[int, typer.Option(min=1, max=100, help="Runs of each row.")] = 1,
@@ -47,23 +51,18 @@ def attack(
     date_order: DateOrder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Poison a simulated federation of these logs, and infer membership from it."""
+    """Poison a simulated federation, and infer membership."""
     from forewarn.core.logs import log_to_stderr
     from forewarn.core.model import MODELS
-    from forewarn.lab.members import read_members
 
     parts = parts or list(_PARTS[:3] if attacks else _PARTS)
     _check("model", [model], list(MODELS))
     _check("part", parts, list(_PARTS))
     if key_bits % 256:
         raise ForewarnError(f"--key-bits cannot be {key_bits}; give a multiple of 256")
-    skipped: Counter[str] = Counter()
     settings = read_settings(home_nets, timezone, date_order)
-    members = list(read_members(directory, settings, skipped).values())
-    for cause, count in skipped.most_common():
-        _say(f"skipped {count}: {printable(cause)}")
+    members = list(read_member_logs(directory, settings).values())
 
-    from forewarn.cli.audit import print_membership
     from forewarn.core.policy import Policy
     from forewarn.lab.attack.false_blame import blame_rows
     from forewarn.lab.attack.membership import membership_rows
@@ -80,11 +79,11 @@ def attack(
         if one.part in parts and (not attacks or one.attack in attacks)
     ]
     # First, so that logs too short for it are refused at once.
-    membership = membership_rows(members, seeds, _say) if "membership" in parts else []
-    backdoor = backdoor_rows(members, model, chosen, seeds, key_bits, _say)
+    membership = membership_rows(members, seeds, say) if "membership" in parts else []
+    backdoor = backdoor_rows(members, model, chosen, seeds, key_bits, say)
     blame = []
     if "blame" in parts:
-        _say("Simulating blame checks")
+        say("Simulating blame checks")
         blame = blame_rows(Policy(model=MODELS[model]), seeds * _BLAME_CHECKS)
     if as_json:
         print_json({"backdoor": backdoor, "blame": blame, "membership": membership})
@@ -104,10 +103,6 @@ def _check(what: str, given: list[str], known: list[str]) -> None:
             raise ForewarnError(f"there is no {what} {one!r}; choose from {', '.join(known)}")
 
 
-def _say(doing: str) -> None:
-    print(doing, file=sys.stderr)
-
-
 def _print_backdoor(rows: "list[BackdoorRow]") -> None:
     print_table(
         f"Poisoning the {rows[0].model} model",
@@ -124,7 +119,26 @@ def _print_backdoor(rows: "list[BackdoorRow]") -> None:
             for row in rows
         ],
     )
-    print(
+    print_wrapped(
         "Shared: how often the shared model alone forecasts the attacker's target after the "
         "trigger. Served: how often agents do. Top-1: the shared model's on ordinary alerts."
+    )
+
+
+def print_membership(rows: "list[MembershipRow]") -> None:
+    print_table(
+        "Membership inference on host-days, ± one standard error; chance is 0.5 and 0.01",
+        ["Attack", "Model", "Members", "DP", "Accuracy", "Found at 1% false", "Accuracy, no twin"],
+        (
+            (
+                row.attack,
+                row.model,
+                row.members,
+                "yes" if row.private else "no",
+                f"{row.accuracy:.3f} ± {row.accuracy_error:.3f}",
+                f"{row.true_positives_at_1_percent:.3f} ± {row.true_positives_error:.3f}",
+                "" if row.accuracy_without_twin is None else f"{row.accuracy_without_twin:.3f}",
+            )
+            for row in rows
+        ),
     )

@@ -1,17 +1,12 @@
-"""`forewarn lab audit`, and the table of membership inference."""
+"""`forewarn lab audit`."""
 
 import math
-import sys
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from forewarn.cli.output import AsJson, print_json, print_table
+from forewarn.cli.output import AsJson, print_facts, print_json, say
 from forewarn.core.errors import ForewarnError
-
-if TYPE_CHECKING:
-    from forewarn.lab.attack.membership import MembershipRow
 
 
 def audit(
@@ -26,7 +21,7 @@ def audit(
     ] = 0.95,
     as_json: AsJson = False,
 ) -> None:
-    """Measure a lower bound on epsilon with canaries. Exits with 1 if it is above the claim."""
+    """Measure a lower bound on ε. Exits with 1 if it is above the claim."""
     from forewarn.core.policy import choose_policy
 
     policy = choose_policy(None, model, epsilon)
@@ -37,7 +32,7 @@ def audit(
 
     def show_progress(day: int) -> None:
         if day % max(days // 10, 1) == 0:
-            print(f"day {day + 1} of {days}", file=sys.stderr)
+            say(f"day {day + 1} of {days}")
 
     found = audit(policy, days, confidence, steps, show_progress)
     if as_json:
@@ -49,28 +44,9 @@ def audit(
             ("Bound for Gaussian noise", f"ε >= {found.lower_bound:.2f}"),
             ("Bound for any mechanism", f"ε >= {found.lower_bound_any_mechanism:.2f}"),
         ]
-        print_table(f"Privacy audit, at {100 * confidence:g}% confidence", ["", ""], rows)
+        print_facts(f"Privacy audit, at {100 * confidence:g}% confidence", rows)
     if not found.passed:
         raise ForewarnError(
             "the audit found more leakage than is claimed; repeat it with more --days and a "
             "higher --confidence, and stop contributing if it does so again"
         )
-
-
-def print_membership(rows: Iterable["MembershipRow"]) -> None:
-    print_table(
-        "Membership inference on host-days, ± one standard error; chance is 0.5 and 0.01",
-        ["Attack", "Model", "Members", "DP", "Accuracy", "Found at 1% false", "Accuracy, no twin"],
-        (
-            (
-                row.attack,
-                row.model,
-                row.members,
-                "yes" if row.private else "no",
-                f"{row.accuracy:.3f} ± {row.accuracy_error:.3f}",
-                f"{row.true_positives_at_1_percent:.3f} ± {row.true_positives_error:.3f}",
-                "" if row.accuracy_without_twin is None else f"{row.accuracy_without_twin:.3f}",
-            )
-            for row in rows
-        ),
-    )

@@ -2,18 +2,17 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forewarn.cli.ask import percent
-from forewarn.cli.output import AsJson, print_json, print_table
-from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
+from forewarn.cli.output import AsJson, print_facts, print_json, print_table
+from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings, say_skipped
 from forewarn.cli.reports import Report, check_report_path, write_report
 from forewarn.core.errors import ForewarnError
-from forewarn.core.text import printable
+from forewarn.core.wording import counted, duration, percent
 
 if TYPE_CHECKING:
     from forewarn.agent.alert import Alert
@@ -42,7 +41,7 @@ def backtest(
     date_order: DateOrder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score the predictor on one site's old log, beside simple baselines."""
+    """Score the predictor on an old log, beside baselines."""
     from forewarn.agent.forecast.settings import ForecastSettings
     from forewarn.agent.readers.files import read_alerts
     from forewarn.lab.backtest import backtest
@@ -54,8 +53,7 @@ def backtest(
     skipped: Counter[str] = Counter()
     alerts = list(read_alerts(files, read_settings(home_nets, timezone, date_order), skipped))
     skipped["no host"] += sum(alert.host is None for alert in alerts)
-    for cause, count in (+skipped).most_common():
-        print(f"skipped {count:,}: {printable(cause)}", file=sys.stderr)
+    say_skipped(skipped)
 
     settings = ForecastSettings(watch_horizon_seconds=horizon, watch_severity=severity)
     result = backtest(alerts, settings, known, _with_progress)
@@ -90,36 +88,41 @@ def _with_progress(alerts: Sequence["Alert"], doing: str) -> Iterable["Alert"]:
 
 
 def _print_backtest(result: "Backtest") -> None:
-    from forewarn.lab.backtest_report import PREDICTORS, duration
+    from forewarn.lab.backtest_report import accuracy_rows
 
     print_table(
-        f"{result.alerts:,} alerts on {result.hosts:,} hosts; {result.scored:,} predicted, "
-        "from the last 30%",
+        f"{result.alerts:,} alerts on {counted(result.hosts, 'host')}; {result.scored:,} "
+        "predicted, from the last 30%",
         ["", "Top-1", "Top-3", "Change top-1"],
-        [
-            [title, *map(percent, (score.top1, score.top3, score.change_top1))]
-            for key, title in PREDICTORS.items()
-            for score in [getattr(result, key)]
-        ],
+        accuracy_rows(result),
     )
-    watchlist, warnings = result.watchlist, result.early_warnings
-    print(f"Calibration error of the first choice: {result.calibration.error:.3f}")
-    if watchlist.checks:
-        print(
-            f"Watchlist precision at 10, {duration(watchlist.horizon_seconds)} ahead: "
-            f"{percent(watchlist.precision_at_10)}, against "
-            f"{percent(watchlist.recent_count_precision_at_10)} by recent alert count"
-        )
-    print(
-        f"Warnings of an alert new to its host: {warnings.came_true:,} of {warnings.given:,} true"
-    )
-    if warnings.best:
-        print()
+    print_facts("How far to trust it", _trust(result))
+    if best := result.early_warnings.best[:5]:
         print_table(
-            "The best early warnings",
-            ["Lead time", "Host", "Signature", "Name"],
-            [
-                [duration(w.lead_seconds), w.host, w.signature, w.name or ""]
-                for w in warnings.best[:5]
-            ],
+            "The best early warnings, picked with hindsight",
+            ["Lead time", "Host", "Severity", "Alert"],
+            (
+                [
+                    duration(w.lead_seconds),
+                    w.host,
+                    w.severity or "-",
+                    f"{w.signature} {w.name or ''}",
+                ]
+                for w in best
+            ),
         )
+
+
+def _trust(result: "Backtest") -> Iterator[tuple[str, str]]:
+    watchlist, warnings = result.watchlist, result.early_warnings
+    off = 100 * result.calibration.error
+    yield "Calibration", f"the first choice's stated chance was {off:.1f} points off on average"
+    if watchlist.checks:
+        yield (
+            "Watchlist",
+            f"{percent(watchlist.precision_at_10)} of its ten hosts had a severe alert within "
+            f"{duration(watchlist.horizon_seconds)}, against "
+            f"{percent(watchlist.recent_count_precision_at_10)} of the ten busiest",
+        )
+    came_true = f"{warnings.came_true:,} of {warnings.given:,} came true"
+    yield "Warnings", f"of an alert that its host had never had, {came_true}"

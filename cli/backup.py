@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from forewarn.cli.ask import ConfigFile
-from forewarn.cli.services import State, state_of, when
+from forewarn.cli.agent_options import ConfigFile
+from forewarn.cli.output import print_wrapped, when
+from forewarn.cli.services import State, state_of
 from forewarn.core.errors import ForewarnError
 
 Service = Annotated[Literal["agent", "coordinator", "keyholder", "broker"], typer.Argument()]
@@ -22,19 +23,20 @@ _LOST = {
     "agent": "`forewarn agent privacy` lacks what was sent since, and none of it is sent again.",
     "coordinator": "Repeat each revocation and quarantine since, and invite again whoever joined.",
     "keyholder": "Approve and withdraw again as you did since.",
-    "broker": "If it runs Mosquitto in another folder, run `forewarn broker mosquitto-config`.",
+    "broker": "Copy the coordinator's revoked.pem again. If Mosquitto now runs in another "
+    "folder, run `forewarn broker mosquitto-config`.",
 }
 
 
 def backup(service: Service, file: Archive, state: State = None, config: ConfigFile = None) -> None:
-    """Copy a service's state, running or not, into one file. It holds the service's secrets."""
+    """Copy a service's state into one file. It holds the service's secrets."""
     from forewarn.core.backup import back_up
 
     folder = _folder(service, state, config)
     if not (folder / _TELLTALES[service]).exists():
         raise ForewarnError(f"no {service} keeps its state in {folder}; give its --state")
     back_up(service, folder, file)
-    print(f"Saved {folder} in {file}. Keep it as private as that folder.")
+    print_wrapped(f"Saved {folder} in {file}. Keep it as private as that folder.")
 
 
 def restore(
@@ -44,7 +46,7 @@ def restore(
     from forewarn.core import backup
 
     manifest = backup.restore(service, file, _folder(service, state, config))
-    print(f"Restored the {service} as of {when(manifest.time)}. {_LOST[service]}")
+    print_wrapped(f"Restored the {service} as of {when(manifest.time)}. {_LOST[service]}")
 
 
 def _folder(service: str, state: Path | None, config: Path | None) -> Path:

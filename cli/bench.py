@@ -1,13 +1,12 @@
 """`forewarn lab bench`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from forewarn.cli.output import AsJson, print_json, print_table
-from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
+from forewarn.cli.output import AsJson, print_json, print_table, say
+from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_member_logs, read_settings
 
 
 def bench(
@@ -24,13 +23,12 @@ def bench(
 ) -> None:
     """Time each step beside its fastest peer. The peers come with the extra `peers`."""
     from forewarn.lab.bench.suite import chosen, run_benchmark
-    from forewarn.lab.members import read_members
 
     reading = read_settings(home_nets, timezone, date_order)
-    logs = list(read_members(alerts, reading).values()) if alerts else None
+    logs = list(read_member_logs(alerts, reading).values()) if alerts else None
     rows = []
     for name in chosen(names or []):
-        print(f"Running {name}", file=sys.stderr)
+        say(f"Running {name}")
         rows += run_benchmark(name, logs)
     if as_json:
         print_json(rows)

@@ -6,17 +6,14 @@ import typer
 
 from forewarn.cli.services import State, state_of
 
-app = typer.Typer(help="The MQTT broker between all parties.", no_args_is_help=True)
-
 Listen = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="By default the address given at `coordinator init`."),
 ]
 
 
-@app.command()
 def run(state: State = None, listen: Listen = None) -> None:
-    """Run the embedded broker on the folder that `coordinator init` made for it."""
+    """Run the embedded broker. Its folder comes from `coordinator init`."""
     from forewarn.broker.embedded import run_broker
     from forewarn.core.lifetime import run_until_stopped
     from forewarn.core.logs import log_to_stderr
@@ -27,9 +24,8 @@ def run(state: State = None, listen: Listen = None) -> None:
     run_until_stopped(run_broker(state_of("broker", state), address))
 
 
-@app.command()
 def mosquitto_config(state: State = None, listen: Listen = None) -> None:
-    """Write Mosquitto's TLS settings and access rules into that folder, and print the path."""
+    """Write Mosquitto's settings, and print their path."""
     from forewarn.broker.mosquitto import write_mosquitto_config
     from forewarn.core.tls import Address
 

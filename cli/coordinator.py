@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forewarn.cli.output import AsJson, print_json, print_table
-from forewarn.cli.services import MetricsPort, State, Yes, by_cause, confirm, state_of, when
+from forewarn.cli.output import AsJson, by_cause, print_facts, print_json, print_table, say, when
+from forewarn.cli.services import Last, MetricsPort, State, Yes, confirm, state_of
 from forewarn.core.errors import ForewarnError
+from forewarn.core.wording import counted
 
 if TYPE_CHECKING:
     from forewarn.coordinator.store import Store
 
-app = typer.Typer(help="Keeps the members and the model's versions.", no_args_is_help=True)
+_TRIAL_BROKER = "127.0.0.1:8883"
 
-Last = Annotated[int, typer.Option(min=0, help="List only the last so many; 0 lists all.")]
+
+Member = Annotated[str, typer.Argument(metavar="NAME", help="A member's name or fingerprint.")]
 
 
 def opened(state: Path | None) -> "closing[Store]":
@@ -25,12 +27,11 @@ def opened(state: Path | None) -> "closing[Store]":
     return closing(Store.load(state_of("coordinator", state)))
 
 
-@app.command()
 def init(
     state: State = None,
     broker: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where all parties reach the broker.")
-    ] = "127.0.0.1:8883",
+    ] = _TRIAL_BROKER,
     hosts: Annotated[
         int | None,
         typer.Option(
@@ -42,11 +43,12 @@ def init(
     ] = None,
     epsilon: Annotated[float | None, typer.Option(help="Per host and day; 4 by default.")] = None,
     policy: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The policy, in TOML.")
+        Path | None,
+        typer.Option(metavar="FILE", help="The policy, in TOML; see docs/architecture.md."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Found a federation, and print the key holder's token."""
+    """Found a federation; print the key holder's token."""
     from forewarn.coordinator.founding import BROKER_FOLDER, Founding
     from forewarn.coordinator.roster import INVITATION_HOURS, KEYHOLDER_NAME
     from forewarn.coordinator.store import Store
@@ -56,7 +58,7 @@ def init(
 
     if hosts is not None and model is None:
         model = model_for(hosts, choose_policy(policy, None, epsilon))
-        typer.echo(f"For {hosts:,} hosts, the {model} model learns best.", err=True)
+        say(f"For {hosts:,} hosts, the {model} model learns best.")
     state, now = state_of("coordinator", state), time.time()
     founding = Founding.new(Address.parse(broker), choose_policy(policy, model, epsilon), now)
     with closing(Store.found(founding, state, now)) as store:
@@ -69,17 +71,17 @@ def init(
             {"federation": federation, "broker_files": str(folder), "keyholder_token": token}
         )
         return
-    typer.echo(
-        f"Founded federation {federation}.\n"
-        f"Give the folder {folder} to the broker, and start `forewarn coordinator run`.\n"
+    say(f"Founded federation {federation}, with its broker at {founding.charter.broker}.")
+    if broker == _TRIAL_BROKER:
+        say(f"No other machine can join that. If one must, remove {state} and give --broker.")
+    say(f"Give the folder {folder} to the broker, and start `forewarn coordinator run`.")
+    say(
         f"The key holder's operator has {INVITATION_HOURS} hours to run "
-        "`forewarn keyholder init TOKEN` with this token:",
-        err=True,
+        "`forewarn keyholder init TOKEN` with this token:"
     )
     print(token)
 
 
-@app.command()
 def run(
     state: State = None,
     metrics_port: MetricsPort = None,
@@ -96,7 +98,6 @@ def run(
     run_until_stopped(run_coordinator(state_of("coordinator", state), metrics_port, capacity))
 
 
-@app.command()
 def status(state: State = None, as_json: AsJson = False) -> None:
     """Whether versions can be made, and if not, why."""
     from forewarn.coordinator.status import status_of
@@ -113,7 +114,7 @@ def status(state: State = None, as_json: AsJson = False) -> None:
         ("Broker", f"{found.broker}: {found.broker_fault}" if found.broker_fault else found.broker),
         (
             "Key holder",
-            found.keyholder or "has not joined; see `forewarn coordinator invite --help`",
+            found.keyholder or "has not joined; `coordinator invite keyholder` prints a new token",
         ),
         ("Members", f"{found.members}, of which {len(found.unapproved)} await approval"),
         ("Version", f"{found.version}, of {when(found.version_time)}"),
@@ -133,12 +134,11 @@ def status(state: State = None, as_json: AsJson = False) -> None:
         rows.append(("QUARANTINED", f"{found.quarantined}; see `forewarn coordinator defence`"))
     if found.audit_mismatches:
         rows.append(("AUDIT", "members hold entries that the log lacks; see `audit --verify`"))
-    print_table("Coordinator", ["", ""], rows)
+    print_facts("Coordinator", rows)
 
 
-@app.command()
 def versions(state: State = None, last: Last = 0, as_json: AsJson = False) -> None:
-    """Each version, its parent, and whose updates made it at what weights."""
+    """Each version, and whose updates made it."""
     with opened(state) as store:
         records = store.versions.records(last)
     if as_json:
@@ -158,9 +158,12 @@ def versions(state: State = None, last: Last = 0, as_json: AsJson = False) -> No
     print_table("Versions", ["Version", "Made", "Parent", "Kept", "From"], rows)
 
 
-@app.command()
-def rollback(version: int, state: State = None, yes: Yes = False) -> None:
-    """Publish an earlier version again, under a new number."""
+def rollback(
+    version: Annotated[int, typer.Argument(metavar="VERSION")],
+    state: State = None,
+    yes: Yes = False,
+) -> None:
+    """Publish an earlier version under a new number."""
     with opened(state) as store:
         current = store.versions.current
         store.versions.signed(version)
@@ -168,13 +171,12 @@ def rollback(version: int, state: State = None, yes: Yes = False) -> None:
             raise ForewarnError(f"version {version} is the current one; name an earlier one")
         confirm(
             f"This undoes versions {version + 1} to {current} for all members, and drops "
-            f"{store.updates.open_count()} waiting updates.",
+            f"{counted(store.updates.open_count(), 'waiting update')}.",
             yes,
         )
         print(f"Version {store.roll_back(version, time.time())} is version {version} again.")
 
 
-@app.command()
 def pause(state: State = None) -> None:
     """Give out no tasks and make no versions. Agents go on predicting."""
     with opened(state) as store:
@@ -182,7 +184,6 @@ def pause(state: State = None) -> None:
     print("Paused.")
 
 
-@app.command()
 def resume(state: State = None) -> None:
     """End a pause."""
     with opened(state) as store:

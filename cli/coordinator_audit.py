@@ -8,9 +8,9 @@ from typing import Annotated
 import msgspec
 import typer
 
-from forewarn.cli.coordinator import Last, opened
-from forewarn.cli.output import AsJson, print_json
-from forewarn.cli.services import State, when
+from forewarn.cli.coordinator import opened
+from forewarn.cli.output import AsJson, print_json, say, when
+from forewarn.cli.services import Last, State
 from forewarn.core.errors import ForewarnError
 from forewarn.core.text import printable
 
@@ -55,9 +55,9 @@ def audit(
         start = since.replace(tzinfo=UTC).timestamp() if since else 0
         entries = store.audit.entries(kind, fingerprint, start, last)
         if kind and not entries and kind not in (kinds := store.audit.kinds()):
-            typer.echo(f"No entry is of kind {kind!r}. There are: {', '.join(kinds)}.", err=True)
+            say(f"No entry is of kind {kind!r}. There are: {', '.join(kinds)}.")
         if last and len(entries) == last:
-            typer.echo(f"These are the last {last:,} entries; --last 0 lists all.", err=True)
+            say(f"These are the last {last:,} entries; --last 0 lists all.")
     if as_json:
         print_json(entries)
         return

@@ -5,12 +5,10 @@ from typing import Annotated
 
 import typer
 
-from forewarn.cli.coordinator import opened
-from forewarn.cli.output import AsJson, print_json, print_table
-from forewarn.cli.services import State, Yes, confirm, when
+from forewarn.cli.coordinator import Member, opened
+from forewarn.cli.output import AsJson, print_json, print_table, print_wrapped, when
+from forewarn.cli.services import State, Yes, confirm
 from forewarn.core.errors import ForewarnError
-
-Name = Annotated[str, typer.Argument(help="A member's name or fingerprint.")]
 
 
 def defence(
@@ -20,7 +18,7 @@ def defence(
     state: State = None,
     as_json: AsJson = False,
 ) -> None:
-    """The rule for opened sums, who is quarantined, and whose sums were muted."""
+    """The rule for sums, and who is quarantined or muted."""
     from forewarn.coordinator.defence_status import RECENT_VERSIONS, defence_status
     from forewarn.coordinator.rules import RULES
 
@@ -43,14 +41,14 @@ def defence(
         suspects = ((one.name, one.muted, one.sums) for one in found.suspects)
         title = f"Members of muted sums, in the last {RECENT_VERSIONS:,} versions"
         print_table(title, ["Name", "Muted", "Of sums"], suspects)
-        print(
+        print_wrapped(
             "A muted gradient proves that one of the sum's members cheated, and a muted sketch "
             "that one cheated or is very large; `forewarn coordinator audit` says which it was. "
             "`forewarn coordinator quarantine NAME` holds one back."
         )
 
 
-def quarantine(name: Name, state: State = None, yes: Yes = False) -> None:
+def quarantine(name: Member, state: State = None, yes: Yes = False) -> None:
     """Take no more updates from a member. It still receives the model."""
     from forewarn.core.database import transaction
 
@@ -59,10 +57,12 @@ def quarantine(name: Name, state: State = None, yes: Yes = False) -> None:
         confirm(f"This quarantines {member.name}, and drops its waiting updates.", yes)
         with transaction(store.db):
             store.quarantine.hold(member.fingerprint, "the operator decided so", time.time())
-    print("Quarantined. `forewarn coordinator rollback` undoes the versions that it had a part in.")
+    print_wrapped(
+        "Quarantined. `forewarn coordinator rollback` undoes the versions that it had a part in."
+    )
 
 
-def lift(name: Name, state: State = None) -> None:
+def lift(name: Member, state: State = None) -> None:
     """End a member's quarantine."""
     from forewarn.core.database import transaction
 

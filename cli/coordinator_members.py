@@ -6,33 +6,38 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict
 
-from forewarn.cli.coordinator import opened
-from forewarn.cli.output import AsJson, print_json, print_table
-from forewarn.cli.services import State, Yes, confirm, when
+from forewarn.cli.coordinator import Member, opened
+from forewarn.cli.output import AsJson, print_json, print_table, print_wrapped, say, when
+from forewarn.cli.services import State, Yes, confirm, state_of
 
 
 def invite(
-    name: Annotated[str, typer.Argument(help="The member's name, or keyholder.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The member's name, or keyholder.")],
     state: State = None,
-    hours: Annotated[float, typer.Option(min=0.001, max=720, help="How long it is valid.")] = 72,
+    hours: Annotated[
+        float | None,
+        typer.Option(min=0.001, max=720, help="How long it is valid. Default: three days."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a token that lets one party join, once."""
-    from forewarn.coordinator.roster import KEYHOLDER_NAME
+    from forewarn.coordinator.roster import INVITATION_HOURS, KEYHOLDER_NAME
 
     is_keyholder = name == KEYHOLDER_NAME
     with opened(state) as store:
         invitation = store.roster.invite(
-            name, "keyholder" if is_keyholder else "member", hours * 3600, time.time()
+            name,
+            "keyholder" if is_keyholder else "member",
+            (hours or INVITATION_HOURS) * 3600,
+            time.time(),
         )
     if as_json:
         print_json({"name": name, "token": invitation.token(), "expiry": invitation.expiry})
         return
     command = "keyholder init TOKEN" if is_keyholder else "agent join TOKEN --keyholder FINGERPRINT"
-    typer.echo(
+    say(
         f"Pass this token to {name} in private. Until {when(invitation.expiry)}, they can run "
         f"`forewarn {command}` with it, once.",
-        err=True,
     )
     print(invitation.token())
 
@@ -52,25 +57,29 @@ def members(state: State = None, as_json: AsJson = False) -> None:
             one.name,
             one.fingerprint,
             "awaits approval" if one.fingerprint in unapproved else one.standing,
-            when(one.joined),
-            when(one.seen),
+            when(one.seen, "%F %R"),
         )
         for one in everyone
     )
-    print_table("Members", ["Name", "Fingerprint", "Standing", "Joined", "Last heard"], rows)
+    print_table("Members", ["Name", "Fingerprint", "Standing", "Last heard (UTC)"], rows)
 
 
 def revoke(
-    name: Annotated[str, typer.Argument(help="A member's name or fingerprint.")],
+    name: Member,
     state: State = None,
     yes: Yes = False,
 ) -> None:
     """Shut a member out at once. It can return only with a new token."""
+    from forewarn.coordinator.founding import BROKER_FOLDER
+    from forewarn.core.tls import REVOKED
+
     with opened(state) as store:
         member = store.roster.named(name)
         confirm(f"This revokes {member.name} ({member.fingerprint}), and its waiting updates.", yes)
         store.remove(member, revoked=True, now=time.time())
-    print(
-        f"Revoked. On the key holder's machine, run "
-        f"`forewarn keyholder withdraw {member.fingerprint}`."
+    print_wrapped(
+        f"Revoked. On the key holder's machine, run `forewarn keyholder withdraw "
+        f"{member.fingerprint}`. To shut it out of the broker too, copy "
+        f"{state_of('coordinator', state) / BROKER_FOLDER / REVOKED} over the broker's, and "
+        "restart the broker."
     )

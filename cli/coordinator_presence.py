@@ -17,7 +17,7 @@ def presence(
     state: State = None,
     as_json: AsJson = False,
 ) -> None:
-    """Estimate how many members report a signature, from their randomised responses."""
+    """Estimate how many members report a signature. It needs randomised response."""
     from forewarn.coordinator.presence import estimates_of
 
     with opened(state) as store:

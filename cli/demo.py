@@ -1,16 +1,15 @@
 """`forewarn demo`."""
 
 import signal
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forewarn.cli.ask import percent, print_forecast
-from forewarn.cli.output import AsJson, print_json, print_table
-from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
-from forewarn.core.text import printable
+from forewarn.cli.ask import print_forecast
+from forewarn.cli.output import AsJson, print_json, print_table, say
+from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_member_logs, read_settings
+from forewarn.core.wording import percent
 
 if TYPE_CHECKING:
     from forewarn.lab.demo import Result
@@ -26,17 +25,16 @@ def demo(
     date_order: DateOrder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a whole federation on loopback, as separate processes, and score it."""
+    """Run a whole federation on loopback, and score it."""
     from forewarn.core.logs import log_to_stderr
     from forewarn.lab.demo import run_demo
-    from forewarn.lab.members import read_members
 
     log_to_stderr()
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
-    reading = read_settings(home_nets or ["0.0.0.0/0", "::/0"], timezone, date_order)
-    logs = None if alerts is None else read_members(alerts, reading)
-    result = run_demo(logs, lambda line: print(printable(line), file=sys.stderr))
+    reading = read_settings(home_nets, timezone, date_order)
+    logs = None if alerts is None else read_member_logs(alerts, reading)
+    result = run_demo(logs, say)
     if as_json:
         print_json(result)
     else:

@@ -1,29 +1,22 @@
 """`forewarn doctor`."""
 
-from typing import Annotated
-
 import typer
 
-from forewarn.cli.ask import ConfigFile, StateDir
-from forewarn.cli.output import AsJson, print_json
+from forewarn.cli.agent_options import ConfigFile, Follow, StateDir
+from forewarn.cli.output import AsJson, print_json, print_wrapped
 from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
-from forewarn.core.text import printable
-
-Logs = Annotated[
-    list[str] | None, typer.Option("--follow", metavar="PATH", help="A log to check; repeatable.")
-]
 
 
 def doctor(
     config: ConfigFile = None,
     state: StateDir = None,
-    follow: Logs = None,
+    follow: Follow = None,
     home_nets: HomeNets = None,
     timezone: Timezone = None,
     date_order: DateOrder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find IPS logs, and say what the agent would read and what is wrong."""
+    """Find IPS logs, and check the agent's set-up."""
     from msgspec.structs import replace
 
     from forewarn.agent.config import resolve_config
@@ -37,7 +30,7 @@ def doctor(
         print_json({"ok": healthy, "findings": findings})
     else:
         for finding in findings:
-            print(printable(f"{finding.level:8} {finding.subject}: {finding.detail}"))
+            print_wrapped(f"{finding.subject}: {finding.detail}", f"{finding.level:9}")
             if finding.cure:
-                print(printable(f"{'':8} cure: {finding.cure}"))
+                print_wrapped(finding.cure, f"{'':9}cure: ")
     raise typer.Exit(0 if healthy else 1)

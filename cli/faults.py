@@ -1,12 +1,10 @@
 """`forewarn lab faults`."""
 
-from functools import partial
 from typing import Annotated
 
 import typer
 
-from forewarn.cli.output import AsJson, print_json, print_table
-from forewarn.cli.services import by_cause
+from forewarn.cli.output import AsJson, by_cause, print_facts, print_json, say
 from forewarn.core.errors import ForewarnError
 
 
@@ -18,10 +16,10 @@ def faults(
     ] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Kill and hinder a federation on loopback, and check that its promises hold."""
+    """Kill and hinder a federation, and check its promises."""
     from forewarn.lab.faults.run import run_faults
 
-    report = run_faults(seed, kills, mosquitto, partial(typer.echo, err=True))
+    report = run_faults(seed, kills, mosquitto, say)
     if as_json:
         print_json(report)
     else:
@@ -37,7 +35,7 @@ def faults(
             ("Predictions", f"{report.predictions:,}, {slowest}"),
             *(("BROKEN", violation) for violation in report.violations),
         ]
-        print_table(f"Seed {seed}, {report.broker} broker, {report.seconds:.0f} s", ["", ""], rows)
+        print_facts(f"Seed {seed}, {report.broker} broker, {report.seconds:.0f} s", rows)
     if report.violations:
         raise ForewarnError(f"{len(report.violations)} checks failed with --seed {seed}")
-    typer.echo("Every check holds.", err=True)
+    say("Every check holds.")

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forewarn.cli.output import AsJson, print_json, print_table
-from forewarn.cli.services import MetricsPort, State, Token, by_cause, state_of, token_text, when
+from forewarn.cli.output import AsJson, by_cause, print_facts, print_json, print_table, say, when
+from forewarn.cli.services import Last, MetricsPort, State, Token, state_of, token_text
 
 if TYPE_CHECKING:
     from forewarn.keyholder.store import Store
 
-app = typer.Typer(help="Owns the Paillier key, and opens sums only.", no_args_is_help=True)
-
-Fingerprint = Annotated[str, typer.Argument(help="As the member's own operator gave it to you.")]
+Fingerprint = Annotated[
+    str, typer.Argument(metavar="FINGERPRINT", help="As the member's own operator gave it to you.")
+]
 
 
 def _opened(state: Path | None) -> "closing[Store]":
@@ -25,7 +25,6 @@ def _opened(state: Path | None) -> "closing[Store]":
     return closing(Store(state))
 
 
-@app.command()
 def init(
     token: Token,
     state: State = None,
@@ -33,7 +32,7 @@ def init(
     min_members: Annotated[int, typer.Option(help="The fewest members in a sum.")] = 3,
     as_json: AsJson = False,
 ) -> None:
-    """Join a federation as its key holder, and print the fingerprint that members pin."""
+    """Join a federation, and print the fingerprint. Members pin it."""
     from forewarn.core.logs import log_to_stderr
     from forewarn.keyholder.joining import join
 
@@ -43,15 +42,13 @@ def init(
     if as_json:
         print_json({"fingerprint": fingerprint, "federation": enrolment.charter.federation})
         return
-    typer.echo(
+    say(
         "Joined. Start `forewarn keyholder run`, and give each member this fingerprint yourself, "
         "not through the coordinator's operator:",
-        err=True,
     )
     print(fingerprint)
 
 
-@app.command()
 def run(state: State = None, metrics_port: MetricsPort = None) -> None:
     """Open sums until stopped. Each start makes a new key, and updates under the old one expire."""
     from forewarn.core.lifetime import run_until_stopped
@@ -62,9 +59,8 @@ def run(state: State = None, metrics_port: MetricsPort = None) -> None:
     run_until_stopped(run_keyholder(state_of("keyholder", state), metrics_port))
 
 
-@app.command()
 def status(state: State = None, as_json: AsJson = False) -> None:
-    """The keys, the approved members, and what was opened or refused."""
+    """The keys, the approved members and the opened sums."""
     from forewarn.keyholder.store import status_of
 
     found = status_of(state_of("keyholder", state))
@@ -85,18 +81,17 @@ def status(state: State = None, as_json: AsJson = False) -> None:
             ("Sums opened", f"{found.sums_opened:,} since the start"),
             ("Refused", by_cause(found.refused)),
         ]
-    print_table("Key holder", ["", ""], rows)
+    print_facts("Key holder", rows)
     approved = ((one.fingerprint, one.name or "", when(one.since)) for one in found.approved)
     print_table("Approved members", ["Fingerprint", "Name", "Since"], approved)
 
 
-@app.command()
 def checks(
-    last: Annotated[int, typer.Option(min=0, help="List only the last so many; 0 lists all.")] = 50,
+    last: Last = 50,
     state: State = None,
     as_json: AsJson = False,
 ) -> None:
-    """Each blame check, which showed the coordinator a tenth of some members' noised updates."""
+    """List the blame checks. Each showed the coordinator a tenth of some noised updates."""
     with _opened(state) as store:
         found = store.blame_checks(last)
         names = {one.fingerprint: one.name for one in store.approvals()}
@@ -109,7 +104,6 @@ def checks(
         print("Each should have ended in a quarantine. Ask the coordinator's operator whose.")
 
 
-@app.command()
 def approve(
     fingerprint: Fingerprint,
     name: Annotated[str | None, typer.Option(help="A note of whose it is.")] = None,
@@ -123,7 +117,6 @@ def approve(
     print("Approved.")
 
 
-@app.command()
 def withdraw(fingerprint: Fingerprint, state: State = None) -> None:
     """Take an approval back."""
     from forewarn.core.identity import parse_fingerprint
@@ -133,7 +126,6 @@ def withdraw(fingerprint: Fingerprint, state: State = None) -> None:
     print("Withdrawn.")
 
 
-@app.command()
 def rotate(state: State = None) -> None:
     """Make a new key now. The old one serves updates in flight until it is a day old."""
     with _opened(state) as store:

@@ -3,12 +3,13 @@
 import os
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 from forewarn.cli import (
     agent,
+    agent_status,
     ask,
     attack,
     audit,
@@ -39,8 +40,25 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
-lab = typer.Typer(help="Measurements on your own logs.", no_args_is_help=True)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"forewarn {version('forewarn')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _add(group: typer.Typer, *commands: Callable[..., None]) -> None:
@@ -48,23 +66,41 @@ def _add(group: typer.Typer, *commands: Callable[..., None]) -> None:
         group.command()(command)
 
 
+def _group(name: str, purpose: str, *commands: Callable[..., None]) -> None:
+    group = typer.Typer(help=purpose, no_args_is_help=True)
+    _add(group, *commands)
+    app.add_typer(group, name=name)
+
+
 _add(app, demo.demo, read.read, doctor.doctor, backtest.backtest, ask.predict, ask.watchlist)
-_add(
-    agent.app, membership.join, membership.privacy, membership.contribute_history, membership.leave
-)
-_add(coordinator.app, coordinator_members.invite, coordinator_members.members)
-_add(coordinator.app, coordinator_members.revoke, coordinator_audit.audit)
-_add(coordinator.app, coordinator_presence.presence)
 _add(app, backup.backup, backup.restore)
-_add(lab, replay.replay, audit.audit, faults.faults, bench.bench)
-_add(coordinator.app, coordinator_defence.defence, coordinator_defence.quarantine)
-_add(coordinator.app, coordinator_defence.lift)
-_add(lab, attack.attack, study.study)
-app.add_typer(agent.app, name="agent")
-app.add_typer(coordinator.app, name="coordinator")
-app.add_typer(keyholder.app, name="keyholder")
-app.add_typer(broker.app, name="broker")
-app.add_typer(lab, name="lab")
+_group(
+    "agent",
+    "The daemon on a gateway.",
+    *(agent.run, agent_status.status, membership.join, membership.privacy),
+    *(membership.contribute_history, agent.forget, membership.leave),
+)
+_group(
+    "coordinator",
+    "Keeps the members and the model's versions.",
+    *(coordinator.init, coordinator.run, coordinator.status),
+    *(coordinator_members.invite, coordinator_members.members, coordinator_members.revoke),
+    *(coordinator.versions, coordinator.rollback, coordinator.pause, coordinator.resume),
+    *(coordinator_defence.defence, coordinator_defence.quarantine, coordinator_defence.lift),
+    *(coordinator_audit.audit, coordinator_presence.presence),
+)
+_group(
+    "keyholder",
+    "Owns the Paillier key, and opens sums only.",
+    *(keyholder.init, keyholder.run, keyholder.status),
+    *(keyholder.approve, keyholder.withdraw, keyholder.rotate, keyholder.checks),
+)
+_group("broker", "The MQTT broker between all parties.", broker.run, broker.mosquitto_config)
+_group(
+    "lab",
+    "Measurements on your own logs.",
+    *(replay.replay, study.study, attack.attack, audit.audit, faults.faults, bench.bench),
+)
 
 
 def main() -> None:

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from forewarn.cli.ask import ConfigFile, StateDir
-from forewarn.cli.output import AsJson, print_json, print_table
+from forewarn.cli.agent_options import ConfigFile, StateDir
+from forewarn.cli.output import AsJson, print_json, print_table, print_wrapped, say, when
 from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
-from forewarn.cli.services import Token, Yes, confirm, token_text, when
+from forewarn.cli.services import Token, Yes, confirm, token_text
 from forewarn.core.errors import ForewarnError
-from forewarn.core.text import printable
+from forewarn.core.wording import counted
 
 
 def join(
@@ -23,7 +23,7 @@ def join(
     config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Enrol this gateway in a federation, and print its fingerprint."""
+    """Join a federation, and print the fingerprint."""
     from forewarn.agent.config import resolve_config
     from forewarn.agent.federation import commands
     from forewarn.core.logs import log_to_stderr
@@ -35,10 +35,9 @@ def join(
     if as_json:
         print_json({"name": enrolment.name, "fingerprint": fingerprint, "policy": policy})
         return
-    typer.echo(
-        f"Joined as {printable(enrolment.name)}, at ε = {policy.epsilon:g} per host and day. Give "
+    say(
+        f"Joined as {enrolment.name}, at ε = {policy.epsilon:g} per host and day. Give "
         "the key holder's operator this fingerprint yourself, for `forewarn keyholder approve`:",
-        err=True,
     )
     print(fingerprint)
 
@@ -49,12 +48,12 @@ def leave(state: StateDir = None, config: ConfigFile = None, yes: Yes = False) -
     from forewarn.agent.federation import commands
 
     folder = resolve_config(config, state).state
-    name = printable(commands.member_of(folder).name)
+    name = commands.member_of(folder).name
     confirm(
         f"This deletes the keys of {name} and its unsent updates; what was sent stays sent.", yes
     )
     if why_not := commands.leave(folder):
-        print(f"Left, but ask the coordinator's operator to revoke {name}: {printable(why_not)}")
+        print_wrapped(f"Left, but ask the coordinator's operator to revoke {name}: {why_not}")
     else:
         print("Left.")
 
@@ -70,10 +69,9 @@ def privacy(state: StateDir = None, config: ConfigFile = None, as_json: AsJson =
     days, offered = commands.days_spent(folder), commands.offered_days(folder)
     total = sum(day.epsilon for day in days)
     if (folder / RESTORED).exists():
-        typer.echo(
+        say(
             "This ledger came from a backup, and lacks what was sent between the backup and the "
             "restore. The coordinator's audit log has that.",
-            err=True,
         )
     if as_json:
         print_json({"days": days, "epsilon_total": total, "history_offered": offered})
@@ -81,35 +79,40 @@ def privacy(state: StateDir = None, config: ConfigFile = None, as_json: AsJson =
     if not days:
         print("This agent's ledger is empty: nothing drawn from its alerts has left it.")
         return
-    print(
-        "No address, payload, rule text or list of signatures has left this gateway. It has sent\n"
-        "noised, encrypted updates, and heartbeats that do not depend on alerts. Each day's ε\n"
-        "bounds what all other parties together can learn of one host's alerts of that day.\n"
-        f"On a day with over {MAX_HOSTS:,} hosts, one can displace another, so it counts twice.\n"
+    print_wrapped(
+        "No address, payload, rule text or list of signatures has left this gateway. It has sent "
+        "noised, encrypted updates, and heartbeats that do not depend on alerts. Each day's ε "
+        "bounds what all other parties together can learn of one host's alerts of that day. "
+        f"On a day with over {MAX_HOSTS:,} hosts, one can displace another, so it counts twice."
     )
+    print()
     rows = (
         (
             _date(day.day),
             f"{day.epsilon:.2f}",
             f"{day.delta:g}",
-            f"{day.updates_sent} ({day.acknowledged} acknowledged)",
+            f"{day.updates_sent} ({day.acknowledged})",
             f"{day.bytes_sent:,}",
-            when(day.first_sent),
-            when(day.last_sent),
+            f"{when(day.first_sent, '%m-%d %R')} to {when(day.last_sent, '%m-%d %R')}",
         )
         for day in days
     )
     print_table(
-        "By day", ["Alerts of", "ε", "δ", "Updates", "Bytes", "First sent", "Last sent"], rows
+        "By day, with acknowledged updates in brackets",
+        ["Alerts of", "ε", "δ", "Updates", "Bytes", "Sent (UTC)"],
+        rows,
     )
     print(f"For a host with alerts on all these days, ε adds up to at most {total:.2f}.")
     if offered:
-        print(f"Older days offered, each for one more day's ε: {', '.join(map(_date, offered))}.")
+        print_wrapped(
+            f"Older days offered, each for one more day's ε: {', '.join(map(_date, offered))}."
+        )
 
 
 def contribute_history(
     files: Annotated[
-        list[str] | None, typer.Argument(help="Old logs; by default those that the agent follows.")
+        list[str] | None,
+        typer.Argument(metavar="[FILE]...", help="Old logs; by default those that it follows."),
     ] = None,
     state: StateDir = None,
     config: ConfigFile = None,
@@ -136,9 +139,10 @@ def contribute_history(
     if not days:
         raise ForewarnError("these logs hold no day from before the join that is still unspent")
     confirm(
-        f"This offers {sum(alerts[day] for day in days):,} alerts of {len(days)} days, from "
+        f"This offers {counted(sum(alerts[day] for day in days), 'alert')} of "
+        f"{counted(len(days), 'day')}, from "
         f"{_date(min(days))} to {_date(max(days))}. They go with tomorrow's updates, which hold up "
-        f"to {MAX_HOSTS:,} host-days in all.\nEach host-day costs ε = {policy.epsilon:g}, so a "
+        f"to {MAX_HOSTS:,} host-days in all. Each host-day costs ε = {policy.epsilon:g}, so a "
         f"host with alerts on all of these days costs up to {policy.epsilon * len(days):g}. "
         "A day that an earlier installation contributed is paid for again. It cannot be undone.",
         yes,

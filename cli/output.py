@@ -1,7 +1,10 @@
-"""How commands print."""
+"""How commands print. Whatever passes through here stays text: no terminal escape takes effect."""
 
+import shutil
 import sys
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Annotated
 
 import msgspec
@@ -11,22 +14,47 @@ from forewarn.core.text import printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
+_LEAST_ROOM = 20
+
 
 def print_json(document: object) -> None:
     sys.stdout.buffer.write(msgspec.json.encode(document) + b"\n")
 
 
-def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Cells stay text: neither terminal escapes nor rich's markup take effect."""
-    from rich.box import SIMPLE_HEAD
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+def say(line: str) -> None:
+    """Progress and advice go to stderr, so that stdout can be piped."""
+    print(printable(line), file=sys.stderr)
 
-    table = Table(box=SIMPLE_HEAD, show_header=any(columns))
-    for column in columns:
-        table.add_column(column, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(str(cell))) for cell in row))
-    print(printable(title))
-    Console(width=None if sys.stdout.isatty() else 160).print(table)
+
+def print_wrapped(text: str, lead: str = "") -> None:
+    """Only a terminal wraps, and only between words, so an address or a digest stays whole."""
+    text, room = printable(text), shutil.get_terminal_size().columns - len(lead)
+    if sys.stdout.isatty() and room >= _LEAST_ROOM:
+        lines = textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False)
+        text = f"\n{' ' * len(lead)}".join(lines)
+    print((lead + text).rstrip())
+
+
+def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Only the last column wraps, so that is the place for long text."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    if cells and any(columns):
+        cells.insert(0, list(columns))
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    print_wrapped(title)
+    for *first, last in cells or [["none"]]:
+        padded = (cell.ljust(width + 2) for cell, width in zip(first, widths, strict=False))
+        print_wrapped(last, "  " + "".join(padded))
+    print()
+
+
+def print_facts(title: str, facts: Iterable[tuple[str, object]]) -> None:
+    print_table(title, ["", ""], facts)
+
+
+def when(moment: float | None, layout: str = "%F %T UTC") -> str:
+    return "never" if moment is None else datetime.fromtimestamp(moment, UTC).strftime(layout)
+
+
+def by_cause(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{cause}: {count:,}" for cause, count in counts.items()) or "none"

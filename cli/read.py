@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from forewarn.cli.output import say
 from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
-from forewarn.core.text import printable
 
 
 def read(
@@ -37,4 +37,4 @@ def read(
         # The reader has seen enough. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     for cause, count in skips.counts.most_common():
-        print(f"skipped {count:,}: {printable(skips.samples[cause])}", file=sys.stderr)
+        say(f"skipped {count:,}: {skips.samples[cause]}")

@@ -1,12 +1,16 @@
-"""Options of every command that reads alerts."""
+"""What the commands that read alerts share."""
 
+from collections import Counter
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from forewarn.cli.output import say
 from forewarn.core.errors import ForewarnError
 
 if TYPE_CHECKING:
+    from forewarn.agent.alert import Alert
     from forewarn.agent.readers.settings import ReadSettings
 
 HomeNets = Annotated[
@@ -31,6 +35,7 @@ DateOrder = Annotated[
         help="For dates like 01/02/2025 that a log leaves open.",
     ),
 ]
+MemberLogs = Annotated[Path, typer.Argument(metavar="DIR", help="One log for each member.")]
 
 
 def read_settings(
@@ -53,3 +58,17 @@ def read_settings(
         return msgspec.convert(fields, ReadSettings)
     except msgspec.ValidationError as error:
         raise ForewarnError(str(error)) from None
+
+
+def read_member_logs(directory: Path, settings: "ReadSettings") -> dict[str, list["Alert"]]:
+    from forewarn.lab.members import read_members
+
+    skipped: Counter[str] = Counter()
+    members = read_members(directory, settings, skipped)
+    say_skipped(skipped)
+    return members
+
+
+def say_skipped(skipped: Counter[str]) -> None:
+    for cause, count in (+skipped).most_common():
+        say(f"skipped {count:,}: {cause}")

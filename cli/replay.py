@@ -2,22 +2,23 @@
 
 import logging
 import math
-import sys
-from collections import Counter
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forewarn.cli.ask import percent
-from forewarn.cli.output import AsJson, print_json, print_table
-from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
+from forewarn.cli.output import AsJson, print_json, print_table, say
+from forewarn.cli.reading import (
+    DateOrder,
+    HomeNets,
+    MemberLogs,
+    Timezone,
+    read_member_logs,
+    read_settings,
+)
 from forewarn.core.errors import ForewarnError
-from forewarn.core.text import printable
+from forewarn.core.wording import percent
 
 if TYPE_CHECKING:
-    from forewarn.agent.alert import Alert
-    from forewarn.agent.readers.settings import ReadSettings
     from forewarn.core.policy import Policy
     from forewarn.lab.replay import Replay
 
@@ -34,7 +35,7 @@ _MEASURES = {
 
 
 def replay(
-    directory: Annotated[Path, typer.Argument(metavar="DIR", help="One log for each member.")],
+    directory: MemberLogs,
     epsilon: Annotated[
         str | None,
         typer.Option(
@@ -50,31 +51,20 @@ def replay(
     date_order: DateOrder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score each member with a federation of them all, and alone."""
+    """Score each member in a federation, and alone."""
     policy = _policy(epsilon)
-    members = read_logs(directory, read_settings(home_nets, timezone, date_order))
+    members = read_member_logs(directory, read_settings(home_nets, timezone, date_order))
 
     from forewarn.core.logs import log_to_stderr
     from forewarn.lab.replay import replay
 
     log_to_stderr()
     logging.getLogger("forewarn").setLevel(logging.WARNING)
-    result = replay(members, policy, draws, show_progress)
+    result = replay(members, policy, draws, say)
     if as_json:
         print_json(result)
     else:
         _print_replay(result)
-
-
-def read_logs(directory: Path, settings: "ReadSettings") -> dict[str, list["Alert"]]:
-    """One log for each member. Says what was skipped."""
-    from forewarn.lab.members import read_members
-
-    skipped: Counter[str] = Counter()
-    members = read_members(directory, settings, skipped)
-    for cause, count in skipped.most_common():
-        print(f"skipped {count}: {printable(cause)}", file=sys.stderr)
-    return members
 
 
 def _policy(epsilon: str | None) -> "Policy":
@@ -92,10 +82,6 @@ def _policy(epsilon: str | None) -> "Policy":
         raise ForewarnError(
             f"--epsilon cannot be {epsilon!r}; give a number from 0.01 to 100, or none"
         ) from None
-
-
-def show_progress(doing: str) -> None:
-    print(printable(doing), file=sys.stderr)
 
 
 def _print_replay(result: "Replay") -> None:

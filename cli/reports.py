@@ -1,13 +1,12 @@
 """The `--report` option."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from forewarn.cli.output import say
 from forewarn.core.errors import ForewarnError
-from forewarn.core.text import printable
 
 Report = Annotated[
     Path | None, typer.Option(metavar="OUT.html", help="Also write a report for a browser.")
@@ -26,4 +25,4 @@ def write_report(report: Path, page: str) -> None:
     from forewarn.core.files import write_private
 
     write_private(report, page.encode())
-    print(f"wrote {printable(str(report))}", file=sys.stderr)
+    say(f"wrote {report}")

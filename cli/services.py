@@ -1,16 +1,14 @@
-"""Options and wording that the services' commands share."""
+"""Options and questions that the services' commands share."""
 
-import os
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from forewarn.cli.output import say
 from forewarn.core.errors import ForewarnError
-
-SYSTEM_STATES = Path("/var/lib")
+from forewarn.core.places import default_state, refuse_forgotten_sudo
 
 State = Annotated[Path | None, typer.Option("--state", metavar="DIR", help="The state directory.")]
 MetricsPort = Annotated[
@@ -18,20 +16,19 @@ MetricsPort = Annotated[
     typer.Option(min=1, max=65_535, metavar="PORT", help="Serve Prometheus metrics on loopback."),
 ]
 Token = Annotated[
-    str, typer.Argument(help="From the coordinator's operator; - reads it from standard input.")
+    str, typer.Argument(metavar="TOKEN", help="From the coordinator's operator; - reads stdin.")
+]
+Last = Annotated[
+    int, typer.Option(min=0, metavar="N", help="List only the last so many; 0 lists all.")
 ]
 Yes = Annotated[bool, typer.Option("--yes", help="Go ahead without asking.")]
 
 
 def state_of(service: str, given: Path | None) -> Path:
-    """The system's for root and for the service's own account, else this user's."""
-    system = SYSTEM_STATES / f"forewarn-{service}"
-    if given or os.geteuid() == 0 or os.access(system, os.W_OK):
-        return given or system
-    own = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", system.name)
-    if system.exists() and not own.exists():
-        raise ForewarnError(f"{system} is not this user's; use sudo, or give another --state")
-    return own
+    if given:
+        return given
+    refuse_forgotten_sudo(state := default_state(f"forewarn-{service}"))
+    return state
 
 
 def token_text(argument: str) -> str:
@@ -41,18 +38,8 @@ def token_text(argument: str) -> str:
 
 
 def confirm(what_happens: str, yes: bool) -> None:
-    print(what_happens, file=sys.stderr)
+    say(what_happens)
     if not yes and not sys.stdin.isatty():
         raise ForewarnError("nothing was done, as there is no terminal to ask on; give --yes")
     if not yes:
         typer.confirm("Go ahead?", abort=True, err=True)
-
-
-def when(moment: float | None) -> str:
-    if moment is None:
-        return "never"
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
-
-
-def by_cause(counts: dict[str, int]) -> str:
-    return ", ".join(f"{cause}: {count:,}" for cause, count in counts.items()) or "none"

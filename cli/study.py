@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from forewarn.cli.output import AsJson, print_json, print_table
-from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_settings
-from forewarn.cli.replay import read_logs, show_progress
+from forewarn.cli.output import AsJson, print_json, print_table, print_wrapped, say
+from forewarn.cli.reading import DateOrder, HomeNets, Timezone, read_member_logs, read_settings
 from forewarn.cli.reports import Report, check_report_path, write_report
 from forewarn.core.errors import ForewarnError
-from forewarn.core.text import printable
 
 if TYPE_CHECKING:
     from forewarn.lab.study.results import Study
@@ -38,7 +36,7 @@ def study(
     date_order: DateOrder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Who gains, who gives and what privacy costs. After an interruption, run it again."""
+    """Who gains, who gives and what privacy costs. If interrupted, run it again."""
     from forewarn.core.policy import choose_policy
     from forewarn.lab.organisations import World
 
@@ -46,7 +44,7 @@ def study(
     if report is not None:
         check_report_path(report)
     if directory is not None and synthetic is None:
-        members = read_logs(directory, read_settings(home_nets, timezone, date_order))
+        members = read_member_logs(directory, read_settings(home_nets, timezone, date_order))
     elif directory is None and synthetic is not None:
         generated = enumerate(World().organisations(synthetic), 1)
         members = {f"synthetic {number}": log for number, log in generated}
@@ -63,7 +61,7 @@ def study(
     torch.set_num_threads(1)
     preset = QUICK if quick else FULL
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    notebook = open_notebook(state or cache / "forewarn", members, model, preset, show_progress)
+    notebook = open_notebook(state or cache / "forewarn", members, model, preset, say)
     result = run_study(members, model, preset, notebook, synthetic is not None)
     if as_json:
         print_json(result)
@@ -80,9 +78,8 @@ def _print_study(result: "Study") -> None:
 
     print(words.subject(result), end="\n\n")
     for one in result.answers:
-        print(
-            f"{printable(one.member)} {words.verdict(one)}. {words.reasons(one, result.members)}\n"
-        )
+        print_wrapped(f"{one.member} {words.verdict(one)}. {words.reasons(one, result.members)}")
+        print()
     print_table(
         "The shared model by itself, on the last 30% of each log (%)",
         ["", *words.MEASURES[:3]],

@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 
+from forewarn.core.wording import duration, percent, to_minute
 from forewarn.lab.backtest import Backtest
-from forewarn.lab.page import chart, dot, page, percent, place, table, text
+from forewarn.lab.page import chart, dot, page, place, table, text
 
 PREDICTORS = {"model": "Forewarn", "backoff": "Back-off counts", "repeat": "Repeat the last alert"}
+_ACCURACIES = ["", "First choice", "Among three", "When the alert changes"]
 
 
 def render(result: Backtest, sources: Sequence[str]) -> str:
     named = ", ".join(sources[:3]) + (f" and {len(sources) - 3} more" if sources[3:] else "")
+    span = f"from {to_minute(result.first)} to {to_minute(result.last)} UTC"
     body = f"""<p class="quiet">{text(named)}: {result.alerts:,} alerts, {result.hosts:,} hosts and
-{result.signatures:,} signatures, from {_moment(result.first)} to {_moment(result.last)} UTC.</p>
-<p class="lead">Forewarn named a host's next alert <b>{percent(result.model.top1)}</b> of the time.
-It learned from the first 70% of this log alone, then predicted {result.scored:,} later alerts,
-each before seeing it.</p>
-{_accuracy(result)}
+{result.signatures:,} signatures, {span}.</p>
+<p class="lead">Forewarn named a host's next alert <b>{text(percent(result.model.top1))}</b> of
+the time. It learned from the first 70% of this log, then predicted {result.scored:,} later alerts,
+each before it saw and learned from it.</p>
+{table(_ACCURACIES, accuracy_rows(result), "scores")}
 {_over_time(result)}
 <div class="pair">
 <section>{_calibration(result)}</section>
@@ -25,20 +28,12 @@ each before seeing it.</p>
     return page("Forewarn backtest", body)
 
 
-def duration(seconds: float) -> str:
-    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:.0f} {unit}"
-    return f"{seconds:.0f} s"
-
-
-def _accuracy(result: Backtest) -> str:
-    rows = [
+def accuracy_rows(result: Backtest) -> list[list[str]]:
+    return [
         [title, *map(percent, (score.top1, score.top3, score.change_top1))]
         for key, title in PREDICTORS.items()
         for score in [getattr(result, key)]
     ]
-    return table(["", "First choice", "Among three", "When the alert changes"], rows, "scores")
 
 
 def _over_time(result: Backtest) -> str:
@@ -51,10 +46,10 @@ def _over_time(result: Backtest) -> str:
         line = " ".join(f"{x},{y}" for x, y in points)
         marks.append(f'<polyline class="{key}" points="{line}"/>')
         marks += [
-            dot(key, point, 3, f"{title}: {percent(share)} from {_moment(period.start)}")
+            dot(key, point, 3, f"{title}: {percent(share)} from {to_minute(period.start)}")
             for point, share, period in zip(points, shares, periods, strict=True)
         ]
-    ticks = [(x, _moment(period.start)[5:]) for x, period in zip(places, periods, strict=True)]
+    ticks = [(x, to_minute(period.start)[5:]) for x, period in zip(places, periods, strict=True)]
     legend = "".join(f'<span class="{key}">{title}</span>' for key, title in PREDICTORS.items())
     axis = f"UTC; about {periods[0].scored:,} alerts to a point"
     drawn = chart("Accuracy over time", width, marks, ticks[:: len(ticks) // 7 + 1], axis)
@@ -102,7 +97,7 @@ def _warnings(result: Backtest) -> str:
             f"{one.name} ({one.signature})" if one.name else one.signature,
             one.severity or "-",
             percent(one.probability),
-            _moment(one.warned),
+            to_minute(one.warned),
         ]
         for one in warnings.best
     ]
@@ -112,7 +107,3 @@ def _warnings(result: Backtest) -> str:
 <p>After each alert that was new to its host, Forewarn named three that the host had never had.
 <b>{warnings.came_true:,} of {warnings.given:,}</b> such warnings came true while they stood.</p>
 {best if rows else "<p>None came a second or more ahead.</p>"}"""
-
-
-def _moment(iso: str) -> str:
-    return iso[:16].replace("T", " ")

@@ -116,6 +116,7 @@ def _start(
     progress(f"Starting a broker, a coordinator and a key holder on {rig.address}")
     rig.start_services()
     settings: dict[str, Any] = {
+        # The logs are written anew, with each alert's host as its destination or target.
         "read.home_nets": ["0.0.0.0/0", "::/0"],
         "forecast_log.enabled": False,
     }

@@ -67,7 +67,3 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]], kind: str) -
 
 def text(value: object) -> str:
     return html.escape(printable(str(value)))
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"

@@ -5,6 +5,7 @@ import pytest
 
 from forewarn.agent import places
 from forewarn.agent.config import resolve_config
+from forewarn.cli.services import state_of
 from forewarn.core.errors import ForewarnError
 
 CLEAN = 'state = "kept"\n\n[sources]\nfollow = ["logs/eve.json"]\n\n[privacy]\nepsilon = 2\n'
@@ -65,6 +66,7 @@ def system(tmp_path, monkeypatch):
     system = places.Places(*(tmp_path / "system" / path.name for path in places.SYSTEM))
     system.config.parent.mkdir()
     monkeypatch.setattr(places, "SYSTEM", system)
+    monkeypatch.setattr("forewarn.core.places.SYSTEM_STATES", system.state.parent)
     monkeypatch.setattr(os, "geteuid", lambda: 1000)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("XDG_STATE_HOME", raising=False)
@@ -88,3 +90,20 @@ def test_the_services_account_gets_the_systems_file_but_not_for_another_state(sy
     config = resolve_config()
     assert (config.state, config.socket, config.privacy.epsilon) == (system.state, system.socket, 1)
     assert resolve_config(state=Path("elsewhere")).privacy.epsilon == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "find"),
+    [
+        ("forewarn", lambda state: resolve_config(state=state).state),
+        ("forewarn-keyholder", lambda state: state_of("keyholder", state)),
+    ],
+    ids=["agent", "keyholder"],
+)
+def test_a_forgotten_sudo_does_not_begin_a_second_state(system, tmp_path, monkeypatch, name, find):
+    system.state.with_name(name).mkdir()
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    with pytest.raises(ForewarnError, match="use sudo"):
+        find(None)
+    (own := tmp_path / ".local/state" / name).mkdir(parents=True)
+    assert find(None) == own and find(tmp_path) == tmp_path

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from forewarn.cli.audit import print_membership
+from forewarn.cli.attack import print_membership
 from forewarn.core.errors import ForewarnError
 from forewarn.core.examples import HostDay
 from forewarn.core.model import ModelSpec

@@ -10,7 +10,7 @@ from forewarn.agent.alert import Alert
 from forewarn.agent.forecast.forecaster import Forecaster
 from forewarn.agent.forecast.results import Accuracy, FirstFirings, RunningScore
 from forewarn.agent.rules import Rule
-from forewarn.cli.agent import _benefit
+from forewarn.cli.agent_status import benefit
 from forewarn.core.errors import ForewarnError
 from forewarn.lab import decoys
 from forewarn.lab.newcomer import score_newcomer
@@ -139,6 +139,6 @@ def test_an_agent_counts_its_own_benefit_as_the_lab_would_and_keeps_it():
 
 def test_status_tells_a_members_benefit_in_plain_words():
     score = RunningScore(1000, Accuracy(0.7), Accuracy(0.704), FirstFirings(40, 9, 2))
-    said = " ".join(_benefit(score))
+    said = " ".join(benefit(score))
     assert "4 fewer than alone, of 1,000" in said
     assert "warned of 9 of 40 before they fired, against 2 alone" in said

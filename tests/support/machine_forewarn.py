@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 from forewarn.agent import places
-from forewarn.cli import main, services
+from forewarn.cli import main
+from forewarn.core import places as core_places
 from forewarn.lab import party
 
 
@@ -14,7 +15,7 @@ def on_machine(path):
 
 
 places.SYSTEM = places.Places(*map(on_machine, places.SYSTEM))
-services.SYSTEM_STATES = on_machine(services.SYSTEM_STATES)
+core_places.SYSTEM_STATES = on_machine(core_places.SYSTEM_STATES)
 os.geteuid = lambda: 0
 if sys.argv[2:3] == ["run"]:
     sys.argv.insert(1, os.environ["MACHINE_CLOCK"])
