@@ -8,14 +8,17 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from forewarn.agent.config import AgentConfig
+from forewarn.agent.doctor_account import can_create, check_account
 from forewarn.agent.doctor_federation import check_federation
 from forewarn.agent.doctor_logs import Finding, check_log
 from forewarn.agent.readers.files import explain, matching
 from forewarn.agent.readers.settings import ReadSettings
+from forewarn.agent.rules import RuleSettings, find_rule_files, read_rules
 from forewarn.agent.sources.journald import journal_command
 from forewarn.agent.sources.running import check_followed
 from forewarn.agent.sources.settings import SourceSettings
 from forewarn.core.errors import ForewarnError
+from forewarn.core.wording import counted
 
 # Each product's logs, best first. They repeat one another, so only one should be followed.
 USUAL_LOGS = (
@@ -64,7 +67,9 @@ def examine(config: AgentConfig) -> Iterator[Finding]:
         (sources.follow, sources.syslog, sources.unix_stream, sources.unix_dgram, sources.journald)
     ):
         yield from _discover(config.read)
-    if not _can_create(config.state):
+    yield from _check_rules(config.rules)
+    yield from check_account(config)
+    if not can_create(config.state):
         cure = "run as the agent's user, or give another --state"
         yield Finding("problem", "state", f"this user may not write {config.state}", cure)
     else:
@@ -141,6 +146,15 @@ def _check_journal(sources: SourceSettings) -> Finding:
     return Finding("problem", "journald", f"this user sees no entry of {names}", cure)
 
 
-def _can_create(folder: Path) -> bool:
-    # Path.exists raises where a directory may not be entered.
-    return os.access(next(filter(os.path.exists, (folder, *folder.parents))), os.W_OK)
+def _check_rules(settings: RuleSettings) -> Iterator[Finding]:
+    files = find_rule_files(settings)
+    errors: dict[Path, OSError] = {}
+    count = len({signature for signature, _ in read_rules(files, errors.__setitem__)})
+    for path, error in errors.items():
+        yield Finding("warning", str(path), error.strerror or "", "let the agent's user read it")
+    if count:
+        yield Finding("ok", "rules", f"{count:,} in {counted(len(files.rules), 'file')}")
+    else:
+        detail = "none found, so the agent cannot warn of a signature that never fired here"
+        cure = "set rules.files to the IPS's rule files, and let the agent's user read them"
+        yield Finding("warning", "rules", detail, cure)

@@ -18,6 +18,7 @@ from forewarn.agent.readers.maker import AlertMaker
 from forewarn.agent.readers.settings import ReadSettings
 from forewarn.agent.readers.skips import Skips
 from forewarn.core.errors import ForewarnError
+from forewarn.core.wording import counted
 
 SAMPLE_BLOCKS = 64
 """About 4 MiB from the start of each log."""
@@ -48,7 +49,7 @@ def check_log(path: Path, settings: ReadSettings) -> Iterator[Finding]:
         return
     formats = ", ".join(sorted(log.reader.records.formats)) or "empty"
     extent = "" if whole else " near its start"
-    yield Finding("ok", subject, f"{formats}: {len(alerts):,} alerts{extent}")
+    yield Finding("ok", subject, f"{formats}: {counted(len(alerts), 'alert')}{extent}")
     for cause, count in skips.counts.most_common():
         yield Finding("warning", subject, f"skipped {count:,}: {skips.samples[cause]}")
     written = path.stat().st_mtime
@@ -82,7 +83,8 @@ def _check_hosts(subject: str, alerts: list[Alert], maker: AlertMaker) -> Findin
     home = Counter({host: count for host, count in hosts.items() if maker.hosts[host][1]})
     share = home.total() / hosts.total()
     busiest = ", ".join(host for host, _ in (home if share >= 0.5 else hosts).most_common(3))
-    detail = f"{share:.0%} of its alerts are about {len(home):,} hosts at home; busiest: {busiest}"
+    at_home = counted(len(home), "host")
+    detail = f"{share:.0%} of its alerts are about {at_home} at home; busiest: {busiest}"
     if share >= 0.5:
         return Finding("ok", subject, detail)
     cure = "if those are yours, add their network with --home-net, or to home_nets under [read]"

@@ -37,6 +37,7 @@ def test_each_service_gets_a_user_of_its_own(tmp_path):
     run("systemd-sysusers", f"--root={tmp_path}", FOLDER / "sysusers.conf")
     made = {line.split(":")[0] for line in (tmp_path / "etc/passwd").read_text().splitlines()}
     assert made == {unit_settings(unit.stem)["User"] for unit in UNITS} and len(made) == 4
+    assert re.search(r"^adm:.*:forewarn$", (tmp_path / "etc/group").read_text(), re.MULTILINE)
 
 
 def test_the_alert_rules_name_only_metrics_that_exist():

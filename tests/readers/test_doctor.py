@@ -1,11 +1,17 @@
 import json
+import os
 import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
 
 from forewarn.agent import doctor
 from forewarn.agent.config import AgentConfig
 from forewarn.agent.doctor_federation import check_federation
+from forewarn.agent.forecast_log_file import ForecastLogSettings
 from forewarn.agent.readers.settings import ReadSettings
+from forewarn.agent.rules import RuleSettings
 from forewarn.agent.sources.settings import SourceSettings
 from forewarn.core.policy import Policy
 from forewarn.lab.log_writers import WRITERS, eve_flow
@@ -14,8 +20,10 @@ from support.agents import forewarn
 from support.intake import IN_UTC, event, records
 
 
-def complaints(folder, read=IN_UTC, **sources):
-    config = AgentConfig(state=folder / "state", read=read, sources=SourceSettings(**sources))
+def complaints(folder, read=IN_UTC, config=None, **sources):
+    (rules := folder / "site.rules").write_text('alert ip any any -> any any (msg:"A"; sid:1;)')
+    settings = {"rules": RuleSettings((str(rules),)), "sources": SourceSettings(**sources)}
+    config = AgentConfig(state=folder / "state", read=read, **settings | (config or {}))
     return [f"{f.level}: {f.detail}: {f.cure}" for f in doctor.examine(config) if f.level != "ok"]
 
 
@@ -60,6 +68,30 @@ def test_it_notices_what_keeps_alerts_from_coming(tmp_path):
     assert "no such file" in complaints(tmp_path, follow=(str(tmp_path / "absent"),))[0]
     assert "syslog_senders" in complaints(tmp_path, syslog=("udp://0.0.0.0:5514",))[0]
     assert "cannot be created" in complaints(tmp_path, unix_stream=(str(tmp_path / "log"),))[0]
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ({"rules": RuleSettings(())}, "warning: none found"),
+        ({"socket_group": "no-such-group"}, "problem: there is no group"),
+        ({"forecast_log": ForecastLogSettings(path=Path("/no/folder/f"))}, "may not write /no/"),
+    ],
+    ids=["rules", "socket_group", "forecast_log"],
+)
+def test_it_notices_a_setting_that_would_fail_the_agent(tmp_path, config, cause):
+    (complaint,) = complaints(tmp_path, config=config, syslog=(5514,))
+    assert cause in complaint
+
+
+def test_root_is_told_to_ask_again_as_the_agents_user(tmp_path, monkeypatch):
+    (tmp_path / "state").mkdir()
+    if os.geteuid() == 0:
+        assert complaints(tmp_path, syslog=(5514,)) == []
+        os.chown(tmp_path / "state", 54321, -1)
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    (complaint,) = complaints(tmp_path, syslog=(5514,))
+    assert "sudo -u " in complaint
 
 
 def test_a_members_certificate_and_broker_are_checked(tmp_path, monkeypatch):
