@@ -9,8 +9,9 @@ MAX_RULE_CHARACTERS = 1 << 16
 MAX_NAME_CHARACTERS = 300
 
 _ACTION = re.compile(r"(?:alert|s?drop|block|reject(?:src|dst|both)?|react|rewrite)(?:[\s(:]|$)")
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|(?<=[\s;)])(?:#.*|/\*.*?(?:\*/|$))')
-_MESSAGE = re.compile(r'[(;]\s*msg\s*:\s*"((?:[^"\\]++|\\.|"(?!\s*[;)]))*+)"')
+# Atomic groups, as Python before 3.11.5 mishandles possessive ones.
+_STRING_OR_COMMENT = re.compile(r'("(?>(?:[^"\\]|\\.)*)"?)|(?<=[\s;)])(?:#.*|/\*.*?(?:\*/|$))')
+_MESSAGE = re.compile(r'[(;]\s*msg\s*:\s*"((?>(?:[^"\\]++|\\.|"(?!\s*[;)]))*))"')
 # Quotes are no guide, as a pcre may hold a lone one. A semicolon in a value is escaped.
 _OPTION = re.compile(
     r';(?<!\\;)\s*(sid|gid|classtype|priority|enable)\s*:\s*"?([\w.-]{1,64})"?\s*(?=[;)])'
