@@ -1,103 +1,98 @@
 """The count experts. Each is a view of the situation, under which the site counts what came next.
 
 Views hold only integers, whose hashes are the same in every process. They are grouped by the words
-in which an explanation names them.
+in which an explanation names them. Those that begin with "lately" forget within a few visits.
 """
 
-from forewarn.agent.forecast.situation import Situation, magnitude
+from forewarn.agent.forecast.situation import Situation, balance
 
-Views = dict[str, list[object]]
+Views = dict[str, tuple[object, ...]]
+
+
+def decay_per_visit(words: str) -> float:
+    return 0.65 if words.startswith("lately") else 0.995
 
 
 def own_views(now: Situation) -> Views:
     """Of the host's own alerts."""
-    past, host, attacker = now.signatures, now.host.serial, now.senders[0]
-    last, two = past[0], past[:2]
-    pair = now.sent_by(attacker)
-    gap, earlier_gap = map(magnitude, now.gaps)
-    port, second_port, third_port = now.from_ports
-    flow = port == second_port, port == third_port, attacker == now.senders[1]
-    burst, episode, time = now.burst, now.episode, int(now.times[0])
+    past, host, attacker, run = now.signatures, now.host.serial, now.sender, now.run
+    last, two, burst, episode = past[0], past[:2], now.burst, now.episode
+    lead, alerts = balance(burst), now.host.alerts
     return {
-        "at this site": [0],
-        "after this host's last signature": [last],
-        "after the same last few alerts": [past[:length] for length in (2, 3, 4, 6, 10, 20, 48)],
-        "on this host": [host],
-        "on this host after the same alerts": [(host, past[:length]) for length in (1, 2, 3, 6)],
-        "after an alert from this source": [attacker, (attacker, last), (host, attacker, last)],
-        "after what this source has sent this host": [pair[:2], pair[:3]],
-        "after what other sources have sent this host": [(last, now.last_from_another())],
-        "after an alert on the same ports": [
+        "after this host's last signature": (last, (host, last)),
+        "after the same last few alerts": (two, past[:4], past[:6], past[:10], past[:20]),
+        "lately, after the same two alerts": (two,),
+        "on this host, after any signature": (host,),
+        "lately on this host, after any signature": (host,),
+        "at this point of a host's history": ((last, alerts if alerts < 8 else 0),),
+        "after an alert from this source": (attacker, (attacker, two), (host, attacker, last)),
+        "lately, after this alert from this source": ((attacker, last),),
+        "after what this source has sent this host": (now.from_sender[:2], now.from_sender[:3]),
+        "after an alert on the same ports": (
             (last, now.to_port),
-            (last, port),
-            (host, port),
-            (last, flow),
-        ],
-        "after alerts at this pace": [(last, gap), (two, gap, earlier_gap)],
-        "after runs of this length": [
-            (last, now.run),
-            (last, now.earlier_distinct[0], now.run, now.earlier_run),
-            (last, now.earlier_distinct),
-        ],
-        "at this point of a burst": [
-            (last, burst.length),
-            (two, burst.length % 4),
-            burst.order,
-            burst.mix,
-            (burst.mix, last),
-            burst.balance,
-            (burst.balance, last),
-        ],
-        "at this point of an episode": [
-            episode.order,
-            (episode.order, now.earlier_episode),
-            episode.mix,
-            (episode.mix, last),
-            episode.balance,
-            (episode.balance, last),
-        ],
-        "after the same mix of alerts": [
+            (host, now.from_port),
+            (last, now.same_flow),
+        ),
+        "after alerts at this pace": ((two, now.gap), (host, last, now.gap)),
+        "after runs of this length": (
+            (last, now.earlier),
+            (last, now.earlier, run, now.earlier_run),
+        ),
+        "at this point of a burst": (
+            (last, len(burst)),
+            (two, len(burst) % 4),
+            burst,
+            tuple(sorted(burst)),
+            lead,
+            (lead, last),
+        ),
+        "at this point of an episode": (episode, tuple(sorted(episode)), (balance(episode), last)),
+        "after the same mix of alerts": (
             (last, frozenset(past[:8])),
-            *(tuple(sorted(past[:length])) for length in (4, 8, 16)),
-        ],
-        "on this host at this point of the hour": [(host, last, time % 3600 // 60)],
+            tuple(sorted(past[:4])),
+            tuple(sorted(past[:16])),
+        ),
+        "on this host at this point of the hour": ((host, last, int(now.time) % 3600 // 60),),
     }
 
 
 def news_views(now: Situation) -> Views:
     """Of what has happened at the site since the host's last alert."""
-    site, host, sent = now.traffic, now.host.serial, now.attacker
+    site, host, sent, pause = now.traffic, now.host.serial, now.attacker, now.pause
     last, two, latest = now.signatures[0], now.signatures[:2], site.signatures[0]
-    elapsed = magnitude(now.elapsed)
-    pause = (now.elapsed > 0) + (now.elapsed > 1) + (now.elapsed > 30)
+    rough_pause = (now.elapsed > 0) + (now.elapsed > 1) + (now.elapsed > 30)
     return {
-        "after what this source has done elsewhere": [
+        "after what this source has done elsewhere": (
             (last, now.attacker_since),
-            (sent.signature, sent.before, pause),
+            (sent.signature, sent.before, rough_pause),
             (sent.signature, sent.port),
-        ],
-        "while the site's latest source was at work": [
-            (site.sender, now.sent_by(site.sender)[:2]),
+        ),
+        "while the site's latest source was at work": (
             (site.sender, latest),
-            (site.sender, host),
-        ],
-        "after what this host has sent": [(last, now.outgoing_since)],
-        "after a pause of this length": [
-            (last, elapsed),
-            (host, last, elapsed),
+            (site.sender, host, latest),
+            (latest, now.latest_attacker.before),
+        ),
+        "lately, while the site's latest source was at work": (site.sender,),
+        "after a pause of this length": (
+            (last, pause),
+            (host, last, pause),
             (two, pause),
-            (host, magnitude(now.elapsed, 2)),
+            (now.signatures[:4], rough_pause),
+            (now.burst, rough_pause),
+            (now.sender, last, pause),
+            (last, now.run, pause),
             (last, now.steps_elapsed.bit_length()),
-        ],
-        "after the site's latest alerts": [
-            latest,
-            site.signatures,
+        ),
+        "after the site's latest alerts": (
+            site.signatures[:2],
+            site.signatures[:4],
             (latest, now.relation),
             (latest, host),
             (latest, last),
-            (latest, host, site.host),
+            (latest, last, pause),
             (last, site.host),
             (last, site.port),
-        ],
-        "on this host at this point of the minute": [(host, last, int(site.clock.now) % 60 // 3)],
+        ),
+        "lately, after the site's latest alert": (latest,),
+        "on this host at this point of the minute": ((host, last, int(site.clock.now) % 60 // 3),),
     }

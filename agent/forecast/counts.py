@@ -1,7 +1,9 @@
 """What followed each context: fading counts in one hashed table of fixed size."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,18 +11,22 @@ ROWS = 1 << 18
 WAYS = 4
 KEPT = 8
 """Signatures counted in one context."""
-DECAY_PER_VISIT = 0.995
-DECAY_WHEN_CROWDED = 0.98
+HELD_BACK = 0.5
+"""Added to a total, for what has not been counted."""
 HALF_LIFE_SECONDS = 30 * 86_400.0
+
+# Constants are arrays, as numpy takes longer to convert a number than to multiply by it.
 # A context's lease runs this many alerts longer each time that its count grows e-fold.
-_LEASE_STEPS = 20_000
+_LEASE_STEPS = np.array(20_000, np.float32)
+_BUCKETS, _WAYS = np.array(ROWS // WAYS - 1), np.array(WAYS)
+_FADING = np.array(-1 / HALF_LIFE_SECONDS, np.float32)
+_ZERO, _HELD_BACK, _ONE = (np.array(number, np.float32) for number in (0, HELD_BACK, 1))
+_ONES = np.ones(KEPT, np.float32)
+_WHOLE_ROW = np.dtype((np.void, 4 * KEPT))
 
-_SPREAD = np.uint64(0x9E3779B97F4A7C15)
-_SHIFT = np.uint64(64 - (ROWS // WAYS).bit_length() + 1)
 
-
-class Followers(NamedTuple):
-    """One row per context; all zero for a context that is not in the table."""
+class Followers(msgspec.Struct, gc=False):
+    """One row per context; its counts are zero if it is not in the table."""
 
     rows: NDArray[np.intp]
     keys: NDArray[np.int64]
@@ -28,16 +34,26 @@ class Followers(NamedTuple):
     counts: NDArray[np.float32]
     totals: NDArray[np.float32]
 
+    def shares(self) -> NDArray[np.float32]:
+        return self.counts / (self.totals + _HELD_BACK)[:, None]
+
 
 class ContextCounts:
     """A new context takes the row whose lease ends first, so nothing is ever pruned or resized."""
 
-    def __init__(self) -> None:
+    def __init__(self, decays: Sequence[float]) -> None:
+        """Each look-up is of one context for each decay: what a visit leaves of its counts."""
+        self._decays = np.array(decays, np.float32)
+        # Without a faster decay, old favourites would keep a full row for themselves.
+        self._crowded_decays = self._decays * 0.985
+        self._starts = np.arange(len(decays)) * KEPT
         self._keys = np.zeros((ROWS // WAYS, WAYS), np.int64)
-        self._leases = np.zeros((ROWS // WAYS, WAYS), np.float64)
+        self._leases = np.zeros((ROWS // WAYS, WAYS), np.int64)
         self._seen = np.zeros(ROWS, np.float32)
         self._signatures = np.zeros((ROWS, KEPT), np.int32)
         self._counts = np.zeros((ROWS, KEPT), np.float32)
+        self._signature_rows = self._signatures.view(_WHOLE_ROW)
+        self._count_rows = self._counts.view(_WHOLE_ROW)
         self.arrays: list[NDArray[Any]] = [
             self._keys,
             self._leases,
@@ -47,30 +63,29 @@ class ContextCounts:
         ]
 
     def look_up(self, keys: NDArray[np.int64], time: float) -> Followers:
-        buckets = (keys.view(np.uint64) * _SPREAD >> _SHIFT).view(np.int64)
-        found = self._keys.take(buckets, axis=0) == keys[:, None]
-        rows = buckets * WAYS + np.where(found, -1.0, self._leases.take(buckets, axis=0)).argmin(1)
-        known = self._keys.take(rows) == keys
-        kept = np.exp2(np.abs(self._seen.take(rows) - time) / -HALF_LIFE_SECONDS) * known
-        counts = self._counts.take(rows, axis=0) * kept[:, None]
-        signatures = self._signatures.take(rows, axis=0) * known[:, None]
-        totals = counts @ _ONES
-        return Followers(rows, keys, signatures, counts, totals)
+        buckets = keys & _BUCKETS
+        leases = self._leases.take(buckets, 0)
+        np.putmask(leases, self._keys.take(buckets, 0) == keys[:, None], -1)
+        rows = buckets * _WAYS + leases.argmin(1)
+        kept = np.exp2(np.abs(self._seen.take(rows) - time) * _FADING)
+        kept[self._keys.take(rows) != keys] = 0
+        counts = self._counts.take(rows, 0) * kept[:, None]
+        return Followers(rows, keys, self._signatures.take(rows, 0), counts, counts.dot(_ONES))
 
     def count(self, followers: Followers, signature: int, time: float, step: int) -> None:
-        rows, keys, signatures, counts, totals = followers
-        cells = np.where(signatures == signature, -1, counts).argmin(1)
-        cells += np.arange(0, counts.size, KEPT)
-        displaced = counts.take(cells) * (signatures.take(cells) != signature)
-        # Without the faster decay, old favourites would keep a full row for themselves.
-        decay = np.where(displaced > 0, DECAY_WHEN_CROWDED, DECAY_PER_VISIT).astype(np.float32)
-        counts, signatures = counts * decay[:, None], signatures.copy()
-        counts.put(cells, counts.take(cells) - displaced * decay + 1)
+        """Uses `followers` up."""
+        rows, signatures, counts = followers.rows, followers.signatures, followers.counts
+        others = counts.copy()
+        np.putmask(others, signatures == signature, -1)
+        cells = others.argmin(1) + self._starts
+        crowded = others.take(cells) > _ZERO
+        counts *= np.where(crowded, self._crowded_decays, self._decays)[:, None]
+        counted = counts.take(cells)
+        counted[crowded] = 0
+        counts.put(cells, counted + _ONE)
         signatures.put(cells, signature)
-        self._counts[rows], self._signatures[rows] = counts, signatures
-        self._keys.put(rows, keys)
-        self._leases.put(rows, _LEASE_STEPS * np.log1p(totals, dtype=np.float64) + step)
+        self._count_rows.put(rows, counts.view(_WHOLE_ROW))
+        self._signature_rows.put(rows, signatures.view(_WHOLE_ROW))
+        self._keys.put(rows, followers.keys)
+        self._leases.put(rows, (np.log1p(followers.totals) * _LEASE_STEPS).astype(np.int64) + step)
         self._seen.put(rows, time)
-
-
-_ONES = np.ones(KEPT, np.float32)

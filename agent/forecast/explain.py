@@ -1,10 +1,10 @@
 """Puts the grounds of a forecast into words."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 
-import numpy as np
-
-from forewarn.agent.forecast.hosts import Host
+from forewarn.agent.forecast.counts import HELD_BACK
+from forewarn.agent.forecast.hosts import RECORD, Host
 from forewarn.agent.forecast.local import EXPERTS, Assessment
 from forewarn.agent.forecast.results import PastAlert
 from forewarn.agent.forecast.site import Site
@@ -15,14 +15,15 @@ _MOST_GROUNDS = 2
 def past_alerts(site: Site, host: Host, most: int) -> list[PastAlert]:
     """Oldest first."""
     alerts = []
-    records, senders = host.recent(most).tolist(), host.senders.split("\n")
-    for (time, id_, *_), sender in zip(records, senders, strict=False):
-        if (signature := site.signatures.find(id_)) is not None:
-            name, _severity = site.describe(signature.name)
-            alerts.append(PastAlert(iso_time(time), sender or None, signature.name, name))
+    records = RECORD.iter_unpack(host.records[: most * RECORD.size])
+    for record, sender in zip(records, host.senders.split("\n")):  # noqa: B905
+        if (signature := site.signatures.find(record[1])) is not None:
+            name = site.described(signature)[0]
+            alerts.append(PastAlert(iso_time(record[0]), sender or None, signature.name, name))
     return alerts[::-1]
 
 
+@lru_cache(maxsize=1024)
 def iso_time(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).isoformat().replace("+00:00", "Z")
 
@@ -31,12 +32,15 @@ def evidence(assessment: Assessment, signature: int) -> list[str]:
     """The counts that speak most for a signature. They fade, so they are given as about so many."""
     if signature not in assessment.ids:
         return []
-    counts = assessment.counts[: assessment.experts, assessment.ids.index(signature)]
-    totals = assessment.followers.totals[: assessment.experts]
+    shares = assessment.shares[assessment.ids.index(signature), : assessment.experts]
+    totals = assessment.followers.totals
     grounds: dict[str, str] = {}
-    for expert in np.argsort(-counts / (totals + 3), kind="stable").tolist():
-        if len(grounds) == _MOST_GROUNDS or (count := round(float(counts[expert]))) < 1:
-            break
-        words, total = EXPERTS[expert], round(float(totals[expert]))
-        grounds.setdefault(words, f"It came next about {count} of {total} times {words}.")
+    for expert in shares.argsort(kind="stable")[::-1].tolist():
+        if (words := EXPERTS[expert]) not in grounds:
+            total = totals.item(expert)
+            if (count := round(shares.item(expert) * (total + HELD_BACK))) < 1:
+                break
+            grounds[words] = f"It came next about {count} of {round(total)} times {words}."
+            if len(grounds) == _MOST_GROUNDS:
+                break
     return list(grounds.values())

@@ -1,16 +1,18 @@
 """The gateway's predictor: takes alerts one at a time, and answers for any host at any time."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from forewarn.agent.alert import Alert
 from forewarn.agent.forecast import saved
 from forewarn.agent.forecast.explain import evidence, iso_time, past_alerts
-from forewarn.agent.forecast.hosts import NAMED_SENDERS, Host
+from forewarn.agent.forecast.hosts import NAMED_SENDERS, Host, unpack_ids
 from forewarn.agent.forecast.local import Assessment, LocalPredictor
 from forewarn.agent.forecast.results import (
     Candidate,
@@ -23,10 +25,11 @@ from forewarn.agent.forecast.results import (
 from forewarn.agent.forecast.running_score import Scoreboard
 from forewarn.agent.forecast.settings import DEFAULT_SETTINGS, ForecastSettings
 from forewarn.agent.forecast.shared import Chances, Opinion, SharedSide, Trust
+from forewarn.agent.forecast.signatures import Signature
 from forewarn.agent.forecast.site import Site
 from forewarn.agent.forecast.traffic import Traffic
 from forewarn.agent.forecast.watch import WatchState
-from forewarn.agent.novelty.ranker import NewSignatures
+from forewarn.agent.novelty.ranker import NewSignature, NewSignatures
 from forewarn.agent.rules import Rule
 from forewarn.core.version import SharedVersion
 
@@ -34,13 +37,15 @@ from forewarn.core.version import SharedVersion
 _LEARNED_HAD = 128
 
 
-class _Outlook(NamedTuple):
+class _Outlook(msgspec.Struct, gc=False):
     host: str
     assessment: Assessment
     local: Chances
     opinion: Opinion | None
     mixed: Chances
     weight: float
+    ranked: list[int]
+    """By `mixed`."""
 
 
 class Forecaster:
@@ -51,6 +56,8 @@ class Forecaster:
     ) -> None:
         self._settings = settings
         self._new = NewSignatures(rules)
+        # Most alerts are not new to their host, and leave every `next_new` as it was.
+        self._ranked_new = lru_cache(maxsize=64)(self._rank_new)
         self._latest: _Outlook | None = None
         self._version: SharedVersion | None = None
         watch = WatchState(settings.watch_horizon_seconds, settings.watch_severity)
@@ -74,10 +81,15 @@ class Forecaster:
         time, step = site.traffic.clock.now, site.traffic.step
 
         if signature != previous and not host.has_had(signature):
-            had = site.signatures.names(host.had_ids(_LEARNED_HAD))
-            self._new.learn(had, alert.signature, alert.src, last_sender)
+            had = site.signatures.names(unpack_ids(host.had, _LEARNED_HAD))
+            self._new.learn(had, alert.signature, alert.src, last_sender, time)
             site.hosts.note_new(host, signature)
-        site.prune()
+            self._ranked_new.cache_clear()
+        site.make_room()
+        if site.expiry_due:
+            site.expire_hosts()
+            if self._new.expire(time, site.retention):
+                self._ranked_new.cache_clear()
 
         if outlook is not None:
             self._local.learn(outlook.assessment, signature, time, step)
@@ -86,25 +98,31 @@ class Forecaster:
             if self._shared is not None and outlook.opinion is not None:
                 self._shared.learn(outlook.local, outlook.opinion, signature)
             if previous:
-                mixed, local = _ranked(outlook.mixed), _ranked(outlook.local)
-                self._scoreboard.add(time, signature, previous, mixed, local)
+                local = _ranked(outlook.local) if outlook.weight else outlook.ranked
+                self._scoreboard.add(time, signature, previous, outlook.ranked, local)
 
     def predict(self, host: str, k: int = 3) -> Forecast:
         """An unknown host gets what hosts of this site tend to have first."""
         known = self._site.host(host)
         outlook = self._outlook(known)
-        chances = outlook.mixed | self._runners_up(outlook, k + 1)
-        ranked, last = _ranked(chances), known.last_signature()
-        different = [id_ for id_ in ranked if id_ != last]
-        if_changed = max(
-            1 - chances.get(last, 0.0), sum(map(chances.__getitem__, different)), 1e-30
-        )
+        chances, ranked = outlook.mixed, outlook.ranked
+        if k >= len(outlook.local) and (further := self._runners_up(outlook, k + 1)):
+            chances, ranked = chances | further, [*ranked, *further]
+        likeliest = self._candidates(ranked, k + 1, chances, outlook)
+        last = known.last_signature()
+        repeats = chances.get(last, 0.0)
+        if_changed = max(1 - repeats, sum([p for id_, p in chances.items() if id_ != last]), 1e-30)
+        different = [
+            replace(one, probability=one.probability / if_changed)
+            for id_, one in likeliest.items()
+            if id_ != last
+        ]
         return Forecast(
             host,
             self._version.number if self._version else 0,
             known.alerts,
-            self._candidates(ranked, k, chances, outlook, 1.0),
-            self._candidates(different, k, chances, outlook, if_changed),
+            list(likeliest.values())[:k],
+            different[:k],
             self._next_new(known, k),
             Why(
                 past_alerts(self._site, known, NAMED_SENDERS),
@@ -118,7 +136,7 @@ class Forecaster:
         opinion = self._outlook(self._site.host(host)).opinion
         chances = opinion.published if opinion else {}
         known = filter(None, map(self._site.signatures.find, _ranked(chances)))
-        return [self._candidate(s.name, chances[s.id], 1.0) for s in islice(known, k)]
+        return [self._candidate(s, chances[s.id], 1.0) for s in islice(known, k)]
 
     def watchlist(self, k: int) -> Watchlist:
         traffic, state = self._site.traffic, self._site.watch.state
@@ -133,21 +151,23 @@ class Forecaster:
 
     def score(self) -> RunningScore:
         last_day = self._scoreboard.last_day(self._site.traffic.clock.now)
-        return msgspec.structs.replace(last_day, new_to_site=self._new.first_firings)
+        return replace(last_day, new_to_site=self._new.first_firings)
 
     def use_version(self, version: SharedVersion | None) -> None:
         self._save_tuning()
         self._use_model(version)
         self._new.use_version(version)
 
-    def use_rules(self, rules: Mapping[str, Rule]) -> None:
+    def load_rules(self, rules: Mapping[str, Rule]) -> Iterator[None]:
+        """In short steps, between which questions may be asked."""
+        yield from self._new.load_rules(rules)
         self._site.rules = rules
-        self._new.use_rules(rules)
+        self._drop_answers()
 
     def forget(self, host: str) -> None:
         self._site.forget(host)
         self._new.forget(host)
-        self._latest = None
+        self._drop_answers()
 
     def snapshot(self) -> Iterator[bytes]:
         """Questions may be asked between the parts, but nothing observed."""
@@ -187,51 +207,67 @@ class Forecaster:
     def _use_model(self, version: SharedVersion | None) -> None:
         self._version = version
         self._shared = None if version is None else SharedSide(version.model, self._trust)
+        self._drop_answers()
+
+    def _drop_answers(self) -> None:
         self._latest = None
+        self._ranked_new.cache_clear()
 
     def _outlook(self, host: Host, ask_shared: bool = True) -> _Outlook:
         """Kept until anything changes, so that learning an alert reuses the forecast of it."""
         if self._latest is None or self._latest.host != host.name:
             site = self._site
             assessment = self._local.assess(site.situation(host), site.signatures)
-            local = dict(zip(assessment.ids[1:], assessment.chances[1:], strict=True))
+            local = dict(zip(assessment.ids[1:], assessment.chances.tolist()[1:], strict=True))
             opinion, mixed, weight = None, local, 0.0
             if self._shared is not None and host.alerts and ask_shared:
                 opinion = self._shared.opinion(host, site.signatures, assessment.ids[1:])
                 mixed, weight = self._shared.mix(local, opinion, host.last_signature())
-            self._latest = _Outlook(host.name, assessment, local, opinion, mixed, weight)
+            self._latest = _Outlook(
+                host.name, assessment, local, opinion, mixed, weight, _ranked(mixed)
+            )
         return self._latest
 
     def _runners_up(self, outlook: _Outlook, wanted: int) -> Chances:
         """For a long list: halving shares of what the gate left to all other signatures."""
-        if wanted <= len(outlook.local):
-            return {}
-        by_slot, mixed = self._site.signatures.by_slot, outlook.mixed
-        further = filter(None, map(by_slot.get, outlook.assessment.runners_up[:wanted].tolist()))
-        rest = min(outlook.assessment.chances[0] * (1 - outlook.weight), *mixed.values(), 1.0)
-        ids = [signature.id for signature in further if signature.id not in mixed]
+        assessment, mixed = outlook.assessment, outlook.mixed
+        slots = assessment.nominated[len(outlook.local) :][:wanted]
+        ids = [id_ for id_ in self._site.signatures.owners.take(slots).tolist() if id_ not in mixed]
+        rest = min(assessment.chances.item(0) * (1 - outlook.weight), *mixed.values(), 1.0)
         return {id_: rest / (place * (place + 1)) for place, id_ in enumerate(ids, 1)}
 
     def _candidates(
-        self, ranked: list[int], k: int, chances: Chances, outlook: _Outlook, given: float
-    ) -> list[Candidate]:
-        candidates = []
-        for signature in islice(filter(None, map(self._site.signatures.find, ranked)), k):
-            chance, share = chances[signature.id], 0.0
-            if outlook.mixed.get(signature.id) and outlook.weight:
-                ours = (1 - outlook.weight) * outlook.local.get(signature.id, 0.0)
-                share = max(1 - ours / chance, 0.0)
-            candidates.append(self._candidate(signature.name, min(chance / given, 1), share))
+        self, ranked: list[int], most: int, chances: Chances, outlook: _Outlook
+    ) -> dict[int, Candidate]:
+        candidates = {}
+        for signature in islice(filter(None, map(self._site.signatures.find, ranked)), most):
+            id_, share = signature.id, 0.0
+            if outlook.weight and outlook.mixed.get(id_):
+                ours = (1 - outlook.weight) * outlook.local.get(id_, 0.0)
+                share = max(1 - ours / chances[id_], 0.0)
+            candidates[id_] = self._candidate(signature, chances[id_], share)
         return candidates
 
     def _next_new(self, host: Host, k: int) -> list[Candidate]:
-        had = self._site.signatures.names(host.had_ids())
-        return [self._candidate(*new) for new in self._new.rank(had, host.last_sender(), k)]
+        fired = self._site.signatures.roster.get
+        return [
+            self._candidate(
+                fired(new.signature) or Signature(new.signature, 0),
+                new.probability,
+                new.federation_share,
+                new.new_to_site,
+            )
+            for new in self._ranked_new(host.had, host.last_sender(), k)
+        ]
+
+    def _rank_new(self, had: bytes, sender: str | None, k: int) -> list[NewSignature]:
+        return self._new.rank(self._site.signatures.names(unpack_ids(had)), sender, k)
 
     def _candidate(
-        self, signature: str, chance: float, share: float, new: bool = False
+        self, signature: Signature, chance: float, share: float, new: bool = False
     ) -> Candidate:
-        return Candidate(signature, *self._site.describe(signature), chance, share, new)
+        name, severity = self._site.described(signature)
+        return Candidate(signature.name, name, severity, chance, share, new)
 
     def _save_tuning(self) -> None:
         if self._shared is not None:

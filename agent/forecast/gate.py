@@ -9,129 +9,147 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-CANDIDATES = 14
+CANDIDATES = 12
 """The first stands for all other signatures."""
-UNITS = 48
+UNITS = 32
 REMEMBERED = 512
-# Each step learns from the newest alert (stride 0) and from a few remembered ones, more often
-# recent than old, with the news and without it.
-_STRIDES = np.array([0, 0.6180339887, 0.4142135624, 0, 0.7320508076, 0.2360679775])
-_WITH_NEWS = 3
-BATCH = len(_STRIDES)
-RATE = 0.002
+ALERTS_PER_STEP = 8
+RATE = 0.006
 # The rate falls at first, but only so far: the gate has to follow a site that changes.
-_SETTLING_STEPS = 300
+_SETTLING_ALERTS = 1000
 _LEAST_RATE = RATE / 8
-_ABSENT = -1e4
+_QUICK_RATE = np.array(0.02, np.float32)
+_QUICK_DECAY = 0.9
+
+# A step learns from the new alerts and as many remembered ones, with the news, and then likewise
+# without. Irrational strides spread the remembered ones evenly.
+_HALF_BATCH = 2 * ALERTS_PER_STEP
+_BATCH = 2 * _HALF_BATCH
+_IS_NEW = np.arange(_BATCH) % _HALF_BATCH < ALERTS_PER_STEP
+_NEW_AGES = _IS_NEW * (np.arange(_BATCH) % ALERTS_PER_STEP)
+_STRIDES = ~_IS_NEW * np.random.default_rng(0).random(_BATCH)
+
+_ONE_HOT = np.eye(CANDIDATES, dtype=np.float32)
+_ABSENT = -1e4 * (1 - np.tri(CANDIDATES + 1, CANDIDATES, -1, np.float32))
+"""By the number of candidates: what to add to the logits."""
+# The first unit is linear.
+_FLOORS = np.zeros((_BATCH * CANDIDATES, UNITS), np.float32)
+_FLOORS[:, 0] = -np.inf
+_FLOOR = _FLOORS[:CANDIDATES]
+_EACH_CANDIDATE = np.ones(CANDIDATES, np.float32)
 
 
-class Inputs(NamedTuple):
-    """Features from the host's own alerts come first, and those from news of the site after.
+class Layout(NamedTuple):
+    """How many features there are. Those from the host's own alerts come before those from news.
 
     The situation's first feature of the news is 1. If there is no news, they are all 0.
     """
 
-    candidates: Floats
-    situation: Floats
-    own_candidate_features: int
-    own_situation_features: int
+    candidate: int
+    own_candidate: int
+    situation: int
+    own_situation: int
+
+    def hide_news(self, candidates: Floats, situations: Floats) -> None:
+        candidates[..., self.own_candidate :] = 0
+        situations[..., self.own_situation :] = 0
 
 
 class Gate:
-    """Scores each candidate from its own features and the situation's, then takes a softmax."""
+    """Scores each candidate from its own features and the situation's, then takes a softmax.
 
-    def __init__(self, example: Inputs) -> None:
-        candidate_features, situation_features = example.candidates.shape[1], len(example.situation)
-        self._own_ends = example.own_candidate_features, example.own_situation_features
-        shapes = [
-            (candidate_features, UNITS),
-            (situation_features, UNITS),
-            (UNITS,),
-            (candidate_features,),
-        ]
-        self._weights, self._gradient, self._squares = np.zeros(
-            (3, sum(map(prod, shapes))), np.float32
-        )
+    The network takes a step every few alerts. Linear weights beside it move at every alert, and
+    soon fade. They learn from news, so they have no say without it.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        shapes = [(layout.candidate, UNITS), (layout.situation, UNITS), (UNITS,)]
+        size = sum(map(prod, shapes))
+        self._weights, self._gradient, self._squares = np.zeros((3, size), np.float32)
         self._layers, self._slopes = _split(self._weights, shapes), _split(self._gradient, shapes)
-        own, _, output, direct = self._layers
+        own, _, output = self._layers
         random = np.random.default_rng(0)
-        own[:] = random.normal(0, 0.5 / sqrt(candidate_features), own.shape)
-        output[:] = random.normal(0, 0.15, UNITS)
-        # Before it has learned anything, the gate lets the experts vote.
-        direct[:] = 5 / candidate_features
+        own[:] = random.normal(0, 0.5 / sqrt(layout.candidate), own.shape)
+        output[:] = random.normal(0, 0.3, UNITS)
+        # Before it has learned anything, the gate lets the experts on the host's own alerts vote.
+        own[layout.own_candidate :] = own[:, 0] = 0
+        own[: layout.own_candidate, 0], output[0] = 4 / layout.own_candidate, 1
+        self._quick = np.zeros(layout.candidate, np.float32)
 
-        self._candidates = np.zeros((REMEMBERED, CANDIDATES, candidate_features), np.float32)
-        self._situations = np.zeros((REMEMBERED, situation_features), np.float32)
-        self._absent = np.zeros((REMEMBERED, CANDIDATES), np.float32)
-        self._outcomes = np.zeros((REMEMBERED, CANDIDATES), np.float32)
-        self._steps = np.zeros(1, np.int64)
+        self._candidates = np.zeros((REMEMBERED, CANDIDATES, layout.candidate), np.float32)
+        self._situations = np.zeros((REMEMBERED, layout.situation), np.float32)
+        self._sizes, self._outcomes = np.zeros((2, REMEMBERED), np.int64)
+        self._alerts = np.zeros(1, np.int64)
         self.arrays: list[NDArray[Any]] = [
             self._weights,
             self._squares,
+            self._quick,
             self._candidates,
             self._situations,
-            self._absent,
+            self._sizes,
             self._outcomes,
-            self._steps,
+            self._alerts,
         ]
 
-    def chances(self, inputs: Inputs) -> Floats:
-        own, common, output, direct = self._layers
-        hidden = np.maximum(inputs.candidates @ own + inputs.situation @ common, 0)
-        return softmax(hidden @ output + inputs.candidates @ direct)
+    def chances(self, candidates: Floats, situation: Floats, size: int) -> Floats:
+        """Of the first `size` candidates."""
+        logits = self._hidden(candidates, situation[None], _FLOOR).dot(self._layers[2])
+        if situation[self._layout.own_situation]:
+            logits += candidates.dot(self._quick)
+        return softmax(logits[:size])
 
-    def learn(self, inputs: Inputs, outcome: int) -> None:
-        candidates, situation = inputs.candidates, inputs.situation
-        step = int(self._steps[0])
-        row, count = step % REMEMBERED, len(candidates)
-        self._candidates[row, :count], self._situations[row] = candidates, situation
-        self._absent[row, :count], self._absent[row, count:] = 0, _ABSENT
-        self._outcomes[row] = 0
-        self._outcomes[row, outcome] = 1
-        self._steps[0] = step = step + 1
-        ago = ((_STRIDES * step % 1) ** 2 * min(step, REMEMBERED)).astype(np.intp)
-        self._find_gradient((row - ago) % REMEMBERED)
-        self._descend(step)
+    def learn(self, candidates: Floats, situation: Floats, chances: Floats, outcome: int) -> None:
+        alerts, size = self._alerts.item(), len(chances)
+        row = alerts % REMEMBERED
+        self._candidates[row], self._situations[row] = candidates, situation
+        self._sizes[row], self._outcomes[row] = size, outcome
+        self._alerts[0] = alerts = alerts + 1
+        if situation[self._layout.own_situation]:
+            self._quick += (candidates[outcome] - chances.dot(candidates[:size])) * _QUICK_RATE
+        if alerts % ALERTS_PER_STEP == 0:
+            step = alerts // ALERTS_PER_STEP
+            ages = (_STRIDES * step % 1 * min(alerts, REMEMBERED)).astype(np.intp) + _NEW_AGES
+            self._find_gradient((row - ages) % REMEMBERED)
+            self._descend(step)
+
+    def _hidden(self, candidates: Floats, situations: Floats, floors: Floats) -> Floats:
+        own, common, _ = self._layers
+        hidden = candidates.dot(own)
+        hidden += situations.dot(common).repeat(CANDIDATES, 0)
+        return np.maximum(hidden, floors, out=hidden)
 
     def _find_gradient(self, rows: NDArray[np.intp]) -> None:
-        own, common, output, direct = self._layers
-        candidates = self._candidates.take(rows, axis=0).reshape(BATCH * CANDIDATES, -1)
-        situations = self._situations.take(rows, axis=0)
-        candidates[_WITH_NEWS * CANDIDATES :, self._own_ends[0] :] = 0
-        situations[_WITH_NEWS:, self._own_ends[1] :] = 0
-        hidden = (candidates @ own).reshape(BATCH, CANDIDATES, UNITS)
-        hidden += (situations @ common)[:, None]
-        hidden = np.maximum(hidden, 0).reshape(-1, UNITS)
-        logits = (hidden @ output + candidates @ direct).reshape(BATCH, CANDIDATES)
-        chances = softmax(logits + self._absent.take(rows, axis=0))
+        output = self._layers[2]
+        candidates, situations = self._candidates.take(rows, 0), self._situations.take(rows, 0)
+        self._layout.hide_news(candidates[_HALF_BATCH:], situations[_HALF_BATCH:])
+        candidates = candidates.reshape(_BATCH * CANDIDATES, -1)
+        hidden = self._hidden(candidates, situations, _FLOORS)
+        absent = _ABSENT.take(self._sizes.take(rows), 0)
+        chances = softmax(hidden.dot(output).reshape(_BATCH, CANDIDATES) + absent)
         # Vanishing errors would turn into subnormal numbers, which are very slow.
-        errors = (chances + 1 - self._outcomes.take(rows, axis=0)) - 1
+        errors = (chances + 1 - _ONE_HOT.take(self._outcomes.take(rows), 0)) - 1
         # An alert that had no news must not count twice among those without.
-        errors[:_WITH_NEWS] *= situations[:_WITH_NEWS, self._own_ends[1], None]
-        errors = errors.ravel()
-        inner = errors[:, None] * output * (hidden > 0)
-        np.matmul(candidates.T, inner, out=self._slopes[0])
-        np.matmul(situations.T, inner.reshape(BATCH, CANDIDATES, UNITS).sum(1), out=self._slopes[1])
-        np.matmul(errors, hidden, out=self._slopes[2])
-        np.matmul(errors, candidates, out=self._slopes[3])
+        errors[:_HALF_BATCH] *= situations[:_HALF_BATCH, self._layout.own_situation, None]
+        inner = errors.reshape(-1, 1).dot(output[None])
+        inner *= hidden > _FLOORS
+        candidates.T.dot(inner, self._slopes[0])
+        situations.T.dot(_EACH_CANDIDATE @ inner.reshape(_BATCH, CANDIDATES, -1), self._slopes[1])
+        errors.ravel().dot(hidden, self._slopes[2])
 
     def _descend(self, step: int) -> None:
         """RMSProp."""
         gradient, squares = self._gradient, self._squares
-        work = gradient * gradient
-        work += 1e-8
-        work -= squares
-        work *= max(0.001, 1 / step)
-        squares += work
-        gradient /= np.sqrt(squares, out=work)
-        gradient *= max(RATE / sqrt(1 + step / _SETTLING_STEPS), _LEAST_RATE)
-        self._weights -= gradient
+        squares += (gradient * gradient + 1e-5 - squares) * max(0.001, 1 / step)
+        rate = RATE / sqrt(1 + step * ALERTS_PER_STEP / _SETTLING_ALERTS)
+        self._weights -= gradient / np.sqrt(squares) * max(rate, _LEAST_RATE)
+        # The small addition keeps them from fading into subnormal numbers too.
+        self._quick[:] = self._quick * _QUICK_DECAY + 1e-12
 
 
 def softmax(logits: NDArray[Any]) -> NDArray[Any]:
-    raised = np.exp(logits - logits.max(-1, keepdims=True))
-    raised /= raised.sum(-1, keepdims=True)
-    return np.asarray(raised)
+    chances: NDArray[Any] = np.exp(logits - np.logaddexp.reduce(logits, -1, keepdims=True))
+    return chances
 
 
 def _split(flat: Floats, shapes: list[Any]) -> list[Floats]:

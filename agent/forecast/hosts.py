@@ -19,11 +19,37 @@ MOST_HAD = 2048
 MEAN_HAD = 64
 NAMED_SENDERS = 4
 
-RECORD = np.dtype(
-    [("time", "<f8"), ("signature", "<i4"), ("sender", "<u4"), ("from", "<u2"), ("to", "<u2")]
-)
-_RECORD = struct.Struct("<diIHH")
-_ID = struct.Struct("<i")
+LONGEST_SPELL = 128
+BURST_GAP_SECONDS = 0.5
+EPISODE_GAP_SECONDS = 10.0
+
+# The last three are the lengths of the run, the burst and the episode that end with this alert.
+_FIELDS = {
+    "time": "d",
+    "signature": "i",
+    "sender": "I",
+    "from": "H",
+    "to": "H",
+    "run": "H",
+    "burst": "B",
+    "episode": "B",
+}
+RECORD = struct.Struct("<" + "".join(_FIELDS.values()))
+_COLUMNS = np.dtype([(name, f"<{code}") for name, code in _FIELDS.items()])
+_NO_RECORD = bytes(RECORD.size)
+_ID = struct.Struct("i")
+
+
+def column(field: str, records: int) -> struct.Struct:
+    """Reads one field of so many records."""
+    place = list(_FIELDS).index(field)
+    skipped = [f"{struct.calcsize(code)}x" for code in _FIELDS.values()]
+    one = "".join([*skipped[:place], _FIELDS[field], *skipped[place + 1 :]])
+    return struct.Struct("<" + one * records)
+
+
+def unpack_ids(had: bytes, latest: int = MOST_HAD) -> list[int]:
+    return memoryview(had).cast("i")[-latest:].tolist()
 
 
 class Host(msgspec.Struct, array_like=True, gc=False):
@@ -44,21 +70,17 @@ class Host(msgspec.Struct, array_like=True, gc=False):
     """The sources of its last alerts, newest first, one to a line."""
 
     def recent(self, most: int) -> NDArray[np.void]:
-        return np.frombuffer(self.records, RECORD, min(most, len(self.records) // _RECORD.size))
+        return np.frombuffer(self.records, _COLUMNS, min(most, len(self.records) // RECORD.size))
 
     def last_signature(self) -> int:
-        return int(_RECORD.unpack_from(self.records)[1]) if self.records else 0
+        return int(RECORD.unpack_from(self.records)[1]) if self.records else 0
 
     def last_sender(self) -> str | None:
         return self.senders.partition("\n")[0] or None
 
-    def had_ids(self, latest: int = MOST_HAD) -> list[int]:
-        ids: list[int] = np.frombuffer(self.had, _ID.format)[-latest:].tolist()
-        return ids
-
     def has_had(self, signature: int) -> bool:
         found = self.had.find(_ID.pack(signature))
-        return found >= 0 and (found % _ID.size == 0 or signature in self.had_ids())
+        return found >= 0 and (found % _ID.size == 0 or signature in unpack_ids(self.had))
 
 
 class Hosts:
@@ -110,8 +132,13 @@ class Hosts:
     ) -> None:
         ports = (alert.src_port or 0) & 0xFFFF, (alert.dst_port or 0) & 0xFFFF
         stated = alert.time if 0 <= alert.time <= LATEST_TIME else time
-        earlier = host.records[: (HISTORY - 1) * _RECORD.size]
-        host.records = _RECORD.pack(stated, signature, sender, *ports) + earlier
+        earlier = host.records[: (HISTORY - 1) * RECORD.size]
+        then, last, _, _, _, run, burst, episode = RECORD.unpack_from(earlier or _NO_RECORD)
+        gap = abs(stated - then)
+        run = run + (run < LONGEST_SPELL) if signature == last else 1
+        burst = burst + (burst < LONGEST_SPELL) if gap < BURST_GAP_SECONDS else 1
+        episode = episode + (episode < LONGEST_SPELL) if gap < EPISODE_GAP_SECONDS else 1
+        host.records = RECORD.pack(stated, signature, sender, *ports, run, burst, episode) + earlier
         senders = host.senders.split("\n")[: NAMED_SENDERS - 1]
         host.senders = "\n".join([alert.src or "", *senders])
         host.alerts += 1
@@ -122,4 +149,4 @@ class Hosts:
             self.long.move_to_end(host.name)
             if len(self.long) > LONG_HISTORIES:
                 _, idle = self.long.popitem(last=False)
-                idle.records = idle.records[: SHORT_HISTORY * _RECORD.size]
+                idle.records = idle.records[: SHORT_HISTORY * RECORD.size]

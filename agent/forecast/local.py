@@ -1,122 +1,128 @@
-"""The site's own forecast. Nothing from the federation enters it."""
+"""The site's own forecast. Nothing from the federation enters it.
 
+Each numpy call costs more than its arithmetic, so all experts fill one table of candidates by
+voters, and one matrix turns that into all of the gate's features.
+"""
+
+import struct
 from itertools import chain
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from forewarn.agent.forecast.contexts import news_views, own_views
+from forewarn.agent.forecast import recency
+from forewarn.agent.forecast.contexts import decay_per_visit, news_views, own_views
 from forewarn.agent.forecast.counts import KEPT, ContextCounts, Followers
-from forewarn.agent.forecast.gate import CANDIDATES, Floats, Gate, Inputs
-from forewarn.agent.forecast.habits import describe_candidates, describe_situation
+from forewarn.agent.forecast.gate import CANDIDATES, Floats, Gate, Layout
 from forewarn.agent.forecast.hosts import Host
-from forewarn.agent.forecast.signatures import SLOT_MASK, Signature, Signatures
+from forewarn.agent.forecast.signatures import Signatures
 from forewarn.agent.forecast.situation import Situation
 from forewarn.agent.forecast.traffic import Senders, Traffic
 
-
-def _views(now: Situation) -> list[tuple[str, list[object]]]:
-    return [*own_views(now).items(), *news_views(now).items()]
-
-
 _BLANK = Situation(Host(""), Traffic(), Senders())
-EXPERTS = [words for words, group in _views(_BLANK) for _ in group]
+_GROUPS = own_views(_BLANK) | news_views(_BLANK)
+EXPERTS = [words for words, group in _GROUPS.items() for _ in group]
 """What each count expert looks at."""
 
 _OWN = sum(map(len, own_views(_BLANK).values()))
+_KEYS = struct.Struct(f"{len(EXPERTS)}q")
 _SALTS = np.random.default_rng(0).integers(1, 2**63, len(EXPERTS))
-_OTHER = Signature("", -1)
-_ONES = np.ones(KEPT, np.float32)
-_IS_OWN = np.arange(len(EXPERTS)) < _OWN
-_MEANS = np.array([kind / kind.sum() for kind in (_IS_OWN, ~_IS_OWN)], np.float32)
-# Lets the host's own last alerts stand as candidates, also where they were not learned from.
-_RECENT_VOTES = 0.5 * 0.85 ** np.arange(32)
+_MARKS = struct.Struct(f"{recency.MARKS}i")
+_MARK_VOTES = recency.VOTES.astype(np.float32)
+
+# The voters are the count experts, with KEPT votes each, and then the marks, with one.
+_VOTERS = len(EXPERTS) + recency.MARKS
+_VOTER_OF = np.r_[np.arange(len(EXPERTS)).repeat(KEPT), len(EXPERTS) : _VOTERS]
+_ROW_STARTS = np.arange(1, CANDIDATES) * _VOTERS
 
 
-class Assessment(NamedTuple):
+def _feature_recipes(
+    experts: slice, sums: list[NDArray[np.float64]]
+) -> list[tuple[NDArray[np.float64], float]]:
+    """A feature is log(1 + weights · votes) times a scale."""
+    each = np.eye(_VOTERS)[experts]
+    return [
+        *((60 * expert, 0.25) for expert in each),
+        (500 * each.mean(0), 0.5),
+        (5 * each.mean(0), 1.0),
+        *((np.r_[np.zeros(len(EXPERTS)), weights / _MARK_VOTES], 0.55) for weights in sums),
+    ]
+
+
+_OWN_RECIPES = [(np.zeros(_VOTERS), 0.0), *_feature_recipes(slice(_OWN), recency.OWN_SUMS)]
+_RECIPES = _OWN_RECIPES + _feature_recipes(slice(_OWN, len(EXPERTS)), recency.NEWS_SUMS)
+_WEIGHTS = np.column_stack([weights for weights, _ in _RECIPES]).astype(np.float32)
+_SCALES = np.tile(np.array([scale for _, scale in _RECIPES], np.float32), (CANDIDATES, 1))
+_OWN_SITUATION, _NEWS_SITUATION = map(len, _BLANK.described())
+_LAYOUT = Layout(len(_RECIPES), len(_OWN_RECIPES), _OWN_SITUATION + _NEWS_SITUATION, _OWN_SITUATION)
+
+
+def _centring(named: int) -> Floats:
+    """A softmax sees only differences, and centred features are learned from sooner."""
+    matrix = np.zeros((CANDIDATES, CANDIDATES), np.float32)
+    matrix[1 : named + 1, 1 : named + 1] = np.eye(named) - 1 / max(named, 1)
+    return matrix
+
+
+_CENTRINGS = [_centring(named) for named in range(CANDIDATES)]
+
+
+class Assessment(msgspec.Struct, gc=False):
     """A forecast, with all that learning from its outcome needs."""
 
     ids: list[int]
-    """The candidates. The first stands for all others."""
-    chances: list[float]
-    runners_up: NDArray[np.intp]
-    """Slots of further signatures, the likeliest first."""
+    """The candidates, of which the first stands for all others."""
+    chances: Floats
+    nominated: NDArray[np.intp]
+    """The slots of all signatures that have a vote, those with most first."""
     followers: Followers
-    counts: Floats
-    """By expert and candidate."""
-    inputs: Inputs
+    shares: Floats
+    """By candidate and voter."""
+    features: Floats
+    situation: Floats
     experts: int
-    """So many of the experts had a say."""
+    """So many of the count experts had a say."""
 
 
 class LocalPredictor:
     def __init__(self) -> None:
-        self._counts = ContextCounts()
-        blank = self._counts.look_up(_SALTS, 0.0)
-        self._gate = Gate(_features(_BLANK, blank, [_OTHER])[1])
+        self._counts = ContextCounts([decay_per_visit(words) for words in EXPERTS])
+        self._gate = Gate(_LAYOUT)
         self.arrays = [*self._counts.arrays, *self._gate.arrays]
 
     def assess(self, now: Situation, signatures: Signatures) -> Assessment:
-        hashes = map(hash, chain.from_iterable(group for _, group in _views(now)))
-        keys = np.fromiter(hashes, np.int64, len(EXPERTS)) ^ _SALTS
+        views = chain(*own_views(now).values(), *news_views(now).values())
+        keys = np.frombuffer(_KEYS.pack(*map(hash, views)), np.int64) ^ _SALTS
         followers = self._counts.look_up(keys, now.traffic.clock.now)
-        slots = _nominate(now, followers)
-        known = filter(None, map(signatures.by_slot.get, slots[: CANDIDATES - 1].tolist()))
-        chosen = [_OTHER, *known]
-        counts, inputs = _features(now, followers, chosen)
-        return Assessment(
-            [signature.id for signature in chosen],
-            self._gate.chances(inputs).tolist(),
-            slots[CANDIDATES - 1 :],
-            followers,
-            counts,
-            inputs,
-            len(EXPERTS) if now.has_news else _OWN,
-        )
+        voted = followers.signatures.tobytes() + _MARKS.pack(*recency.marks(now))
+        slots = signatures.slots(np.frombuffer(voted, np.int32).astype(np.intp))
+        votes = np.concatenate([followers.shares().ravel(), _MARK_VOTES])
+
+        totals = np.bincount(slots, votes)
+        totals[0] = 0
+        nominated = (totals > 0).nonzero()[0]
+        nominated = nominated.take(totals.take(nominated).argsort(kind="stable")[::-1])
+        chosen = nominated[: CANDIDATES - 1]
+        # Votes for any other signature land in row 0, which the centring ignores.
+        row_starts = np.zeros(len(totals), np.intp)
+        row_starts[chosen] = _ROW_STARTS[: len(chosen)]
+        shares = np.zeros((CANDIDATES, _VOTERS), np.float32)
+        shares.put(row_starts.take(slots) + _VOTER_OF, votes)
+        features = _CENTRINGS[len(chosen)].dot(np.log1p(shares.dot(_WEIGHTS))) * _SCALES
+        features[0, 0] = 1
+
+        own, news = now.described()
+        situation = np.array(own + news, np.float32)
+        if not now.has_news:
+            _LAYOUT.hide_news(features, situation)
+        ids = [-1, *signatures.owners.take(chosen).tolist()]
+        chances = self._gate.chances(features, situation, len(ids))
+        experts = len(EXPERTS) if now.has_news else _OWN
+        return Assessment(ids, chances, nominated, followers, shares, features, situation, experts)
 
     def learn(self, assessment: Assessment, signature: int, time: float, step: int) -> None:
+        """Uses the assessment up."""
         outcome = assessment.ids.index(signature) if signature in assessment.ids else 0
-        self._gate.learn(assessment.inputs, outcome)
+        self._gate.learn(assessment.features, assessment.situation, assessment.chances, outcome)
         self._counts.count(assessment.followers, signature, time, step)
-
-
-def _nominate(now: Situation, followers: Followers) -> NDArray[np.intp]:
-    """The slots of the signatures that any expert votes for, those with most votes first."""
-    recent = now.signature_array[: len(_RECENT_VOTES)]
-    shares = followers.counts / (followers.totals[:, None] + 0.5)
-    voted = np.concatenate([followers.signatures.ravel(), recent]) & SLOT_MASK
-    votes = np.bincount(voted, np.concatenate([shares.ravel(), _RECENT_VOTES[: len(recent)]]))
-    votes[0] = 0
-    slots = (votes > 0).nonzero()[0]
-    return slots.take((-votes.take(slots)).argsort(kind="stable"))
-
-
-def _features(
-    now: Situation, followers: Followers, chosen: list[Signature]
-) -> tuple[Floats, Inputs]:
-    ids = np.array([signature.id for signature in chosen], np.int32)
-    matches = followers.signatures == ids[:, None, None]
-    counts = ((matches * followers.counts).reshape(-1, KEPT) @ _ONES).reshape(len(ids), -1).T
-    shares = counts / (followers.totals[:, None] + 0.5)
-    logs = np.log1p(shares * 200) / 5
-    votes, log_votes = np.log1p(_MEANS @ shares * 500) / 2, _MEANS @ logs * 4
-    habits, lately = describe_candidates(now, ids, chosen)
-    own = habits, shares[:_OWN], logs[:_OWN], votes[:1], log_votes[:1], shares[:_OWN].max(0)[None]
-    news = lately, shares[_OWN:], logs[_OWN:], votes[1:], log_votes[1:]
-    features = np.concatenate([np.zeros((1, len(ids)), np.float32), *own, *news])
-    # A softmax sees only differences, and centred features are learned from sooner.
-    candidates = features.T.copy()
-    candidates -= candidates[1:].sum(0) / max(len(ids) - 1, 1)
-    candidates[0] = 0
-    candidates[0, 0] = 1
-
-    confidence = followers.totals / (followers.totals + 2)
-    described, described_news = describe_situation(now)
-    parts: list[ArrayLike] = [described, confidence[:_OWN], described_news, confidence[_OWN:]]
-    situation = np.concatenate(parts, dtype=np.float32)
-    inputs = Inputs(candidates, situation, 1 + sum(map(len, own)), len(described) + _OWN)
-    if not now.has_news:
-        candidates[:, inputs.own_candidate_features :] = 0
-        situation[inputs.own_situation_features :] = 0
-    return counts, inputs

@@ -16,7 +16,7 @@ from forewarn.agent.forecast.traffic import Traffic
 from forewarn.agent.forecast.watch import WatchState
 from forewarn.core.errors import ForewarnError
 
-FORMAT = 1
+FORMAT = 2
 """Goes up with any change to the experts or the features, since the arrays are laid out by them."""
 
 _PART_BYTES = 1 << 18

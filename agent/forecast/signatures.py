@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from forewarn.agent.alert import Alert
 from forewarn.agent.forecast.roster import Roster
 
 SLOT_MASK = 0xFFFF
-HEAT_DECAY = 0.95
+_SLOT_MASK = np.array(SLOT_MASK)
 _GENERATIONS = 0x7FFF
 
 
@@ -19,24 +21,21 @@ class Signature(msgspec.Struct, array_like=True, gc=False):
     title: str | None = None
     severity: int | None = None
     alerts: int = 0
-    time: float = 0.0
-    step: int = 0
-    """The number of the site's alert in which it last fired."""
-    heat: float = 0.0
-    """Its fading count as of that step."""
 
 
 class Signatures:
     def __init__(self, limit: int) -> None:
         self.roster: Roster[Signature] = Roster()
         self.by_slot: dict[int, Signature] = {}
+        self.owners = np.zeros(SLOT_MASK + 1, np.intp)
+        """The id that holds each slot, or 0."""
         self._limit = limit
         self._next_slot = 1
 
     def restore(self, saved: Iterable[Signature]) -> None:
         for signature in saved:
             self.roster.touch(signature)
-            self.by_slot[signature.id & SLOT_MASK] = signature
+            self._seat(signature)
             if len(self.by_slot) > self._limit:
                 self._drop_stalest()
 
@@ -47,17 +46,21 @@ class Signatures:
     def names(self, ids: Iterable[int]) -> list[str]:
         return [found.name for found in map(self.find, ids) if found is not None]
 
-    def record(self, alert: Alert, time: float, step: int) -> Signature:
-        signature = self.roster.get(alert.signature) or self._admit(alert.signature, step)
+    def slots(self, ids: NDArray[np.intp]) -> NDArray[np.intp]:
+        """0 for a signature that has been dropped."""
+        slots = ids & _SLOT_MASK
+        slots[self.owners.take(slots) != ids] = 0
+        return slots
+
+    def record(self, alert: Alert) -> Signature:
+        signature = self.roster.get(alert.signature) or self._admit(alert.signature)
         signature.title = alert.name or signature.title
         signature.severity = alert.severity or signature.severity
-        signature.heat = signature.heat * HEAT_DECAY ** (step - signature.step) + 1
         signature.alerts += 1
-        signature.time, signature.step = time, step
         self.roster.touch(signature)
         return signature
 
-    def _admit(self, name: str, step: int) -> Signature:
+    def _admit(self, name: str) -> Signature:
         if len(self.by_slot) < self._limit:
             while self._next_slot in self.by_slot:
                 self._next_slot += 1
@@ -65,10 +68,15 @@ class Signatures:
         else:
             id_ = self._drop_stalest().id + SLOT_MASK + 1
             id_ %= _GENERATIONS * (SLOT_MASK + 1)
-        signature = self.by_slot[id_ & SLOT_MASK] = Signature(name, id_, step=step)
+        return self._seat(Signature(name, id_))
+
+    def _seat(self, signature: Signature) -> Signature:
+        slot = signature.id & SLOT_MASK
+        self.by_slot[slot], self.owners[slot] = signature, signature.id
         return signature
 
     def _drop_stalest(self) -> Signature:
         stalest = self.roster.stalest()
         self.roster.remove(stalest.name)
+        self.owners[stalest.id & SLOT_MASK] = 0
         return self.by_slot.pop(stalest.id & SLOT_MASK)

@@ -5,15 +5,17 @@ from collections.abc import Mapping
 from forewarn.agent.alert import Alert
 from forewarn.agent.forecast.hosts import Host, Hosts
 from forewarn.agent.forecast.settings import ForecastSettings
-from forewarn.agent.forecast.signatures import Signatures
-from forewarn.agent.forecast.situation import WINDOW, Situation
+from forewarn.agent.forecast.signatures import Signature, Signatures
+from forewarn.agent.forecast.situation import Situation
 from forewarn.agent.forecast.traffic import Senders, Traffic, address_key
 from forewarn.agent.forecast.watch import Watch, WatchState
 from forewarn.agent.rules import Rule
+from forewarn.core.features import HISTORY
 
 # No host expires on the word of a few alerts, nor so many at once that the agent pauses.
 _STEADY_ALERTS = 20
-_EXPIRY_ROUNDS = 8
+_EXPIRE_EVERY = 8
+_EXPIRY_ROUNDS = 32
 
 
 class Site:
@@ -29,7 +31,7 @@ class Site:
         self.hosts = Hosts(settings.max_hosts)
         self.senders = Senders()
         self.watch = Watch(self.hosts, settings.max_hosts, watch)
-        self._retention = settings.retention_days * 86_400
+        self.retention = settings.retention_days * 86_400
 
     def host(self, name: str) -> Host:
         """An unknown host comes as it will be admitted, if the next alert is its first."""
@@ -38,11 +40,12 @@ class Site:
     def situation(self, host: Host) -> Situation:
         return Situation(host, self.traffic, self.senders)
 
-    def describe(self, signature: str) -> tuple[str | None, int | None]:
+    def described(self, signature: Signature) -> tuple[str | None, int | None]:
         """Its name and severity: what its alerts last said, else what its rule does."""
-        fired, rule = self.signatures.roster.get(signature), self.rules.get(signature)
-        name, severity = (fired.title, fired.severity) if fired else (None, None)
-        return (name or rule.name, severity or rule.severity) if rule else (name, severity)
+        name, severity = signature.title, signature.severity
+        if not (name and severity) and (rule := self.rules.get(signature.name)):
+            return name or rule.name, severity or rule.severity
+        return name, severity
 
     def record(self, host: Host, alert: Alert) -> int:
         """Returns the id of the alert's signature."""
@@ -50,27 +53,34 @@ class Site:
         earlier = traffic.clock.now
         time = traffic.clock.read(alert.time)
         step = traffic.step = traffic.step + 1
-        signature = self.signatures.record(alert, time, step).id
+        fired = self.signatures.record(alert)
+        signature = fired.id
         self.watch.settle_trials(time)
         if not host.alerts:
             self.hosts.admit(host)
         self.hosts.record(host, alert, time, step, signature, sender)
-        self.watch.record(
-            host, time, signature, alert.severity or self.describe(alert.signature)[1]
-        )
-        traffic.signatures = (signature, traffic.signatures[0], traffic.signatures[1])
+        self.watch.record(host, time, signature, self.described(fired)[1])
+        traffic.signatures = (signature, *traffic.signatures[:-1])
         traffic.host, traffic.sender = address_key(host.name), sender
         traffic.port, traffic.gap = (alert.dst_port or 0) & 0xFFFF, abs(time - earlier)
         self.senders.record(sender, signature, traffic.port, step)
         return signature
 
-    def prune(self) -> None:
-        """Drops the hosts that there is no room for, and some that have been idle for too long."""
-        self._make_room()
-        if self.traffic.clock.steady >= _STEADY_ALERTS:
-            for _ in range(_EXPIRY_ROUNDS):
-                if not any(map(self._expire, self.hosts.roster.stalest_of_each_kind())):
-                    break
+    def make_room(self) -> None:
+        while (host := self.hosts.surplus()) is not None:
+            self._drop(host)
+
+    @property
+    def expiry_due(self) -> bool:
+        return (
+            self.traffic.step % _EXPIRE_EVERY == 0 and self.traffic.clock.steady >= _STEADY_ALERTS
+        )
+
+    def expire_hosts(self) -> None:
+        """Some of those that have been idle for too long."""
+        for _ in range(_EXPIRY_ROUNDS):
+            if not any(map(self._expire, self.hosts.roster.stalest_of_each_kind())):
+                break
 
     def restore_host(self, host: Host, watched: bytes | None) -> None:
         """Without its row of the watchlist, that is rebuilt from the host's last alerts."""
@@ -78,10 +88,11 @@ class Site:
         if watched is not None:
             self.watch.set_row(host, watched)
         else:
-            for time, id_, *_ in host.recent(WINDOW)[::-1].tolist():
-                _, severity = self.describe("".join(self.signatures.names([id_])))
+            for time, id_, *_ in host.recent(HISTORY)[::-1].tolist():
+                fired = self.signatures.find(id_)
+                severity = self.described(fired)[1] if fired else None
                 self.watch.record(host, min(time, host.seen), id_, severity)
-        self._make_room()
+        self.make_room()
 
     def forget(self, address: str) -> None:
         if (host := self.hosts.roster.get(address)) is not None:
@@ -92,17 +103,13 @@ class Site:
 
     def _expire(self, host: Host) -> bool:
         now = self.traffic.clock.now
-        if host.seen > now + self._retention:
+        if host.seen > now + self.retention:
             # Seen by a clock that was far ahead, it would shield all the hosts behind it.
             host.seen = now
-        if expired := now - host.seen > self._retention:
+        if expired := now - host.seen > self.retention:
             self._drop(host)
             self.watch.forget(host.name)
         return expired
-
-    def _make_room(self) -> None:
-        while (host := self.hosts.surplus()) is not None:
-            self._drop(host)
 
     def _drop(self, host: Host) -> None:
         self.watch.set_row(host)

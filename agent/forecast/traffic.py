@@ -1,13 +1,13 @@
 """The site as a whole: its own clock, its last alerts, and what each source last sent."""
 
 import struct
-from typing import NamedTuple
 from zlib import crc32
 
 import msgspec
 import numpy as np
 
 MAX_LEAP_SECONDS = 7 * 86_400.0
+SITE_LAGS = 16
 LATEST_TIME = 7_258_118_400.0  # the year 2200
 
 _SENDERS = 1 << 16
@@ -16,7 +16,7 @@ _SENT = struct.Struct("<IiiIq")
 
 def address_key(address: str | None) -> int:
     """The same in every process, unlike `hash`. A rare collision only blurs a forecast."""
-    return crc32(address.encode(errors="replace")) if address else 0
+    return crc32(address.encode("utf-8", "replace")) if address else 0
 
 
 class LogClock(msgspec.Struct):
@@ -40,7 +40,7 @@ class LogClock(msgspec.Struct):
         return time
 
 
-class Sent(NamedTuple):
+class Sent(msgspec.Struct, gc=False):
     sender: int = 0
     signature: int = 0
     before: int = 0
@@ -51,7 +51,7 @@ class Sent(NamedTuple):
 class Traffic(msgspec.Struct):
     clock: LogClock = msgspec.field(default_factory=LogClock)
     step: int = 0
-    signatures: tuple[int, int, int] = (0, 0, 0)
+    signatures: tuple[int, ...] = (0,) * SITE_LAGS
     """Of the site's last alerts, newest first. The rest describes the very last."""
     host: int = 0
     sender: int = 0
@@ -67,7 +67,7 @@ class Senders:
         self._bytes = self.table.data.cast("B")
 
     def last(self, sender: int) -> Sent:
-        sent = Sent._make(_SENT.unpack_from(self._bytes, sender % _SENDERS * _SENT.size))
+        sent = Sent(*_SENT.unpack_from(self._bytes, sender % _SENDERS * _SENT.size))
         return sent if sent.sender == sender else Sent()
 
     def record(self, sender: int, signature: int, port: int, step: int) -> None:

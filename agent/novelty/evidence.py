@@ -4,7 +4,7 @@ import enum
 import heapq
 import math
 from collections.abc import Mapping, Sequence, Set
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -22,7 +22,7 @@ class Rest(enum.IntEnum):
 Outcome = str | Rest
 
 
-class Evidence(NamedTuple):
+class Evidence(msgspec.Struct, gc=False):
     """One source's shares of outcomes: `counts` times `scale`."""
 
     counts: Mapping[Any, float]
@@ -33,7 +33,7 @@ class Evidence(NamedTuple):
         return Evidence({s: count * count for s, count in self.counts.items()}, self.scale**2)
 
 
-class Prediction(NamedTuple):
+class Prediction(msgspec.Struct, gc=False):
     """What the probabilities leave of 1 is for signatures that no source lists."""
 
     scores: dict[str, float]
@@ -54,6 +54,8 @@ class FadingCounts(msgspec.Struct, array_like=True):
     total: float = 0.0
     unit: float = 1.0
     latest: str = ""
+    time: float = 0.0
+    """Of the latest addition, where the counts have to expire."""
 
     def add(self, signature: str, memory: float, kept: int) -> None:
         """A count fades to 1/e over about `memory` additions."""
@@ -85,9 +87,9 @@ class Mixture(msgspec.Struct, array_like=True):
     def predict(self, sources: Sequence[Evidence], ruled_out: Set[str]) -> Prediction:
         scores: dict[Any, float] = {}
         so_far = scores.get
-        for weight, (counts, scale) in zip(self.weights, sources, strict=True):
-            factor = weight * scale
-            for outcome, count in counts.items():
+        for weight, source in zip(self.weights, sources, strict=True):
+            factor = weight * source.scale
+            for outcome, count in source.counts.items():
                 scores[outcome] = so_far(outcome, 0.0) + factor * count
         for signature in scores.keys() & ruled_out:
             del scores[signature]
@@ -101,8 +103,8 @@ class Mixture(msgspec.Struct, array_like=True):
     ) -> None:
         """One step down the log-loss. `actual` has the share of each outcome that came true."""
         staked, won = [], []
-        for weight, (counts, scale) in zip(self.weights, sources, strict=True):
-            factor = weight * scale
+        for weight, source in zip(self.weights, sources, strict=True):
+            counts, factor = source.counts, weight * source.scale
             staked.append(factor * sum([n for s, n in counts.items() if s not in ruled_out]))
             won.append(factor * sum([counts.get(s, 0.0) * part for s, part in actual.items()]))
         all_staked, all_won = sum(staked), sum(won)

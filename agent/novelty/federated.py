@@ -1,6 +1,7 @@
 """What the federation's sketch says about signatures that have never fired at this site."""
 
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +35,7 @@ class RuleIndex:
         self.salt = salt
         self.signatures: list[str] = []
         self.numbers: dict[str, int] = {}
-        self.places = places_of(spec, salt, ())
+        self._places = [places_of(spec, salt, ())]
         self._bits: list[int] = []
 
     def include(self, signatures: Iterable[str]) -> None:
@@ -42,12 +43,18 @@ class RuleIndex:
         if added:
             self.numbers.update((s, n) for n, s in enumerate(added, len(self.signatures)))
             self.signatures += added
-            self.places = np.hstack([self.places, places_of(self.spec, self.salt, added)])
+            self._places.append(places_of(self.spec, self.salt, added))
 
-    def bits(self, report: Report) -> NDArray[np.intp]:
-        """In the presence report. Hashed on demand, as few federations have one."""
+    @property
+    def places(self) -> NDArray[Any]:
+        if len(self._places) > 1:
+            self._places = [np.hstack(self._places)]
+        return self._places[0]
+
+    def hash_bits(self, report: Report) -> list[int]:
+        """Each signature's bit in the presence report. On demand, as few federations have one."""
         self._bits += [report.bit_of(self.salt, s) for s in self.signatures[len(self._bits) :]]
-        return np.array(self._bits, np.intp)
+        return self._bits
 
 
 class FederatedGraph:
@@ -67,7 +74,7 @@ class FederatedGraph:
             near = neighbours(index.signatures[number])
             odds[[index.numbers[s] for s in near if s in index.numbers]] = _NEIGHBOUR_ODDS
         if presence is not None:
-            odds += presence_odds(presence, index.bits(presence.report))
+            odds += presence_odds(presence, np.array(index.hash_bits(presence.report), np.intp))
         belief = _belief(scores, odds)
         # The root, because a few scans reach far more hosts than sites.
         strength = np.where(belief > _LEAST_BELIEF, belief * np.sqrt(np.abs(scores)), 0)

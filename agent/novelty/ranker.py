@@ -1,7 +1,7 @@
 """Ranks the signatures that a host has not had: the forecast's `next_new`."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 
 import msgspec
 
@@ -18,9 +18,10 @@ NEW_TO_SITE_WORTH = 10.0
 """What a right warning of a signature that never fired here is worth, against 1 for any other."""
 
 _HEADLINE = 3
+_RULES_PER_STEP = 100
 
 
-class NewSignature(NamedTuple):
+class NewSignature(msgspec.Struct, frozen=True, gc=False):
     signature: str
     probability: float
     """Given that the host next gets a signature that is new to it."""
@@ -46,15 +47,25 @@ class NewSignatures:
     def __init__(self, rules: Collection[str]) -> None:
         self._learned = _Learned(FORMAT)
         self._version: SharedVersion | None = None
-        self.use_rules(rules)
+        self._rules = rules
+        self._index: RuleIndex | None = None
+        self.use_version(None)
 
     @property
     def first_firings(self) -> FirstFirings:
         return self._learned.first_firings
 
-    def use_rules(self, rules: Collection[str]) -> None:
-        self._rules = rules
-        self._index: RuleIndex | None = None
+    def load_rules(self, rules: Collection[str]) -> Iterator[None]:
+        """In short steps, as each rule has to be hashed. The old ones serve until the last."""
+        index = None
+        if (version := self._version) is not None:
+            index, rest = RuleIndex(version.sketch_spec, version.salt), iter(rules)
+            while some := list(islice(rest, _RULES_PER_STEP)):
+                index.include(some)
+                if version.presence is not None:
+                    index.hash_bits(version.presence.report)
+                yield
+        self._rules, self._index = rules, index
         self.use_version(self._version)
 
     def use_version(self, version: SharedVersion | None) -> None:
@@ -64,7 +75,12 @@ class NewSignatures:
         self._unfired = Unfired(self._learned.unfired, fired, self._rules, graph)
 
     def learn(
-        self, had: Sequence[str], signature: str, source: str | None, last_source: str | None = None
+        self,
+        had: Sequence[str],
+        signature: str,
+        source: str | None,
+        last_source: str | None = None,
+        time: float = 0.0,
     ) -> None:
         """Takes an alert that is new to its host. `last_source` sent the host's previous one."""
         site = self._learned.site
@@ -72,7 +88,7 @@ class NewSignatures:
             if had and self._version is not None:
                 self._score_first_firing(had, signature, last_source)
             self._unfired.learn(had, signature)
-        site.learn(had, signature, source, last_source)
+        site.learn(had, signature, source, last_source, time)
 
     def rank(self, had: Sequence[str], source: str | None, k: int) -> list[NewSignature]:
         """`had` is in order of first appearance, and `source` sent the host's last alert.
@@ -85,6 +101,10 @@ class NewSignatures:
     def forget(self, address: str) -> None:
         """Hosts are never stored here, but the senders of alerts are."""
         self._learned.site.by_source.pop(address, None)
+
+    def expire(self, now: float, retention: float) -> bool:
+        """Forgets the senders that have been idle for so long, and says whether there were any."""
+        return self._learned.site.expire_sources(now, retention)
 
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(self._learned)

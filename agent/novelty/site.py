@@ -1,7 +1,7 @@
 """What this site's own alerts say about the next signature that is new to a host."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, takewhile
 
 import msgspec
 
@@ -45,7 +45,12 @@ class SiteCounts(msgspec.Struct):
         return self.mixture.predict(self._evidence(had, source), set(had))
 
     def learn(
-        self, had: Sequence[str], signature: str, source: str | None, last_source: str | None
+        self,
+        had: Sequence[str],
+        signature: str,
+        source: str | None,
+        last_source: str | None,
+        time: float,
     ) -> None:
         self.alerts += 1
         # The weights settle early and a scan brings thousands of these alerts a second, so an
@@ -55,7 +60,15 @@ class SiteCounts(msgspec.Struct):
             if signature in self.fired:
                 actual = {signature: 1.0, Rest.UNLISTED: 1 / len(self.fired)}
             self.mixture.learn(self._evidence(had, last_source), set(had), actual)
-        self._count(had, signature, source)
+        self._count(had, signature, source, time)
+
+    def expire_sources(self, now: float, retention: float) -> bool:
+        """Whether any went. One from a clock that was far ahead must not shield the others."""
+        stale = takewhile(lambda item: abs(now - item[1].time) > retention, self.by_source.items())
+        expired = [source for source, _ in stale]
+        for source in expired:
+            del self.by_source[source]
+        return bool(expired)
 
     def _evidence(self, had: Sequence[str], source: str | None) -> list[Evidence]:
         one, two = _contexts(had)
@@ -76,9 +89,10 @@ class SiteCounts(msgspec.Struct):
             Evidence(_NEVER_FIRED, self.usually.doubt**0.5),
         ]
 
-    def _count(self, had: Sequence[str], signature: str, source: str | None) -> None:
+    def _count(self, had: Sequence[str], signature: str, source: str | None, time: float) -> None:
         one, two = _contexts(had)
         sent = _counts_of(self.by_source, source or "")
+        sent.time = time
         _counts_of(self.after_one, one).add(signature, memory=30, kept=12)
         _counts_of(self.after_two, two).add(signature, memory=30, kept=6)
         _counts_of(self.after_sent, sent.latest).add(signature, memory=30, kept=8)

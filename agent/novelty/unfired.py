@@ -1,6 +1,8 @@
 """Given that a host's next new signature has never fired at this site: which one will it be?"""
 
 from collections.abc import Callable, Container, Mapping, Sequence, Set
+from functools import lru_cache
+from itertools import filterfalse
 
 import msgspec
 
@@ -39,18 +41,13 @@ class Unfired:
         self._rules = rules
         self._graph = graph
         self._site_wide: list[Evidence] = []
+        self._opinions = lru_cache(maxsize=256)(self._form_opinions)
 
     def opinions(self, had: Sequence[str]) -> tuple[Prediction, Prediction]:
         """Without the federation and with it."""
-        evidence = self._evidence(had)
-        alone = federated = self._state.alone.predict(evidence[: len(_ALONE_WEIGHTS)], self._fired)
-        if self._graph is not None:
-            federated = self._state.federated.predict(evidence, self._fired)
-        for signature in had:  # The site may have forgotten one that the host still has.
-            if signature not in self._fired:
-                alone.scores.pop(signature, None)
-                federated.scores.pop(signature, None)
-        return alone, federated
+        # The site may have forgotten one that the host still has.
+        forgotten = frozenset(filterfalse(self._fired.__contains__, had))
+        return self._opinions(tuple(had[-(_RECENT if self._graph else 1) :]), forgotten)
 
     def learn(self, had: Sequence[str], signature: str) -> None:
         """Takes a signature that fires here for the first time, before it counts as fired."""
@@ -63,8 +60,21 @@ class Unfired:
                 state.federated.learn(evidence, self._fired, actual)
         state.latest_firsts = [*state.latest_firsts[1 - _RECENT :], signature]
         self._site_wide = []
+        self._opinions.cache_clear()
         if self._graph is not None:
             self._graph.note_fired(signature)
+
+    def _form_opinions(
+        self, recent: Sequence[str], forgotten: Set[str]
+    ) -> tuple[Prediction, Prediction]:
+        state, evidence = self._state, self._evidence(recent)
+        alone = federated = state.alone.predict(evidence[: len(_ALONE_WEIGHTS)], self._fired)
+        if self._graph is not None:
+            federated = state.federated.predict(evidence, self._fired)
+        for signature in forgotten:
+            alone.scores.pop(signature, None)
+            federated.scores.pop(signature, None)
+        return alone, federated
 
     def _evidence(self, had: Sequence[str]) -> list[Evidence]:
         self._site_wide = self._site_wide or self._site_evidence()

@@ -114,11 +114,13 @@ def test_a_forgotten_address_is_gone_as_a_host_and_as_a_source():
     assert [watched.host for watched in forecaster.watchlist(5).hosts] == ["10.0.0.9"]
 
 
-def test_idle_hosts_expire():
-    forecaster = taught([alert(0, 1)], ForecastSettings(retention_days=2))
-    for n in range(40):
-        forecaster.observe(alert(3 * 86_400 + n, 1, host="10.0.0.9"))
-    assert HOST.encode() not in b"".join(forecaster.snapshot())
+@pytest.mark.parametrize("address", [HOST, "198.51.100.7"], ids=["host", "source"])
+def test_idle_addresses_expire(address):
+    forecaster = taught([alert(0, 1, src="198.51.100.7")], ForecastSettings(retention_days=2))
+    for day, kept in ((1, True), (3, False)):
+        for n in range(40):
+            forecaster.observe(alert(day * 86_400 + n, 1, host="10.0.0.9"))
+        assert (address.encode() in b"".join(forecaster.snapshot())) == kept
 
 
 def test_replaying_an_older_log_expires_no_host():

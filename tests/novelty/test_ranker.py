@@ -58,11 +58,15 @@ def test_the_federation_warns_of_a_step_that_never_fired_here():
         assert expected not in names(ranker_after(*site), had, 50)
 
 
-def test_only_a_rule_that_the_site_has_can_be_named():
+def test_only_a_rule_that_the_site_has_can_be_named_and_new_ones_load_in_steps():
     ranker = ranker_after([SCAN, PROBE], version=version_from(ELSEWHERE))
-    ranker.use_rules(RULES - {EXPLOIT})
+    list(ranker.load_rules(RULES - {EXPLOIT}))
     assert EXPLOIT not in names(ranker, [SCAN, PROBE], 50)
-    ranker.use_rules(RULES)
+    steps = ranker.load_rules(RULES)
+    for _ in range(len(RULES) // 200):
+        next(steps)
+        assert EXPLOIT not in names(ranker, [SCAN, PROBE], 50)
+    list(steps)
     assert EXPLOIT in names(ranker, [SCAN, PROBE])
 
 
