@@ -13,11 +13,11 @@ from amqtt.errors import AMQTTError, CodecError, MQTTError, NoDataError
 
 from forewarn.broker.gatekeeper import CheckedReader
 from forewarn.core.admission import Admission
-from forewarn.core.broker_files import AUTHORITY, CERTIFICATE, KEY, broker_address
+from forewarn.core.broker_files import AUTHORITY, CERTIFICATE, KEY, REVOKED, broker_address
 from forewarn.core.errors import ForewarnError
 from forewarn.core.lifetime import forever, on_hangup
 from forewarn.core.systemd import keep_alive
-from forewarn.core.tls import REVOKED, Address
+from forewarn.core.tls import Address
 
 _CONNECT_SECONDS = 10
 _CONFIGURATION = {

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from forewarn.core.broker_files import AUTHORITY, CERTIFICATE, KEY, broker_address
+from forewarn.core.broker_files import AUTHORITY, CERTIFICATE, KEY, REVOKED, broker_address
 from forewarn.core.errors import ForewarnError
 from forewarn.core.files import write_private
 from forewarn.core.party import COORDINATOR
-from forewarn.core.tls import REVOKED, Address
+from forewarn.core.tls import Address
 from forewarn.core.topics import MAX_PACKET_BYTES, readable, writable
 
 

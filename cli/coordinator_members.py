@@ -71,7 +71,7 @@ def revoke(
 ) -> None:
     """Shut a member out at once. It can return only with a new token."""
     from forewarn.coordinator.founding import BROKER_FOLDER
-    from forewarn.core.tls import REVOKED
+    from forewarn.core.broker_files import REVOKED
 
     with opened(state) as store:
         member = store.roster.named(name)

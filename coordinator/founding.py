@@ -8,7 +8,7 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from forewarn.coordinator.authority import SHORT_LIFE, Authority
-from forewarn.core.broker_files import write_broker_files
+from forewarn.core.broker_files import REVOKED, write_broker_files
 from forewarn.core.charter import Charter
 from forewarn.core.envelope import Signer
 from forewarn.core.errors import ForewarnError
@@ -16,7 +16,7 @@ from forewarn.core.files import load_record, save_record, write_private
 from forewarn.core.identity import Identity
 from forewarn.core.party import COORDINATOR, guest_name
 from forewarn.core.policy import Policy
-from forewarn.core.tls import REVOKED, Address, Credentials
+from forewarn.core.tls import Address, Credentials
 
 FORMAT = 1
 BROKER_FOLDER = "broker"

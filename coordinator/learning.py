@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from forewarn.core.gate import BLOCK, block_count
+from forewarn.core.gate import after_movement, first_importance
 from forewarn.core.layout import Layout
 from forewarn.core.model import MAX_WEIGHT, ModelSpec, initial_weights
 from forewarn.core.policy import Policy
@@ -27,7 +27,6 @@ _FIRST_CLIP = 0.5
 _UNCLIPPED_TARGET = 0.5
 _CLIP_RATE = 0.1
 _CLIP_WINDOW = 8
-_IMPORTANCE_KEPT = 0.8
 
 
 class Progress(msgspec.Struct, frozen=True):
@@ -36,7 +35,7 @@ class Progress(msgspec.Struct, frozen=True):
     steps: int
     momentum: bytes
     importance: bytes
-    """Per block of weights, how far it has moved of late when the gate passed it."""
+    """Of each block of weights, to the gate."""
     counts: tuple[tuple[float, float], ...]
     """The last sums' noised counts of unclipped and clipped host-days, per member."""
 
@@ -46,9 +45,7 @@ def first_version(policy: Policy, random: np.random.Generator) -> tuple[Version,
     version = Version(
         0, b"", weights.astype("<f4").tobytes(), _FIRST_CLIP, empty_sketch(policy.sketch)
     )
-    # Blocks that were never passed come first.
-    importance = np.full(block_count(policy), MAX_WEIGHT)
-    return version, Progress(0, bytes(8 * len(weights)), importance.tobytes(), ())
+    return version, Progress(0, bytes(8 * len(weights)), first_importance(policy).tobytes(), ())
 
 
 def advance(
@@ -76,16 +73,11 @@ def advance(
     momentum = np.frombuffer(progress.momentum).copy()
     momentum[layout.passed] = _MOMENTUM * momentum[layout.passed] + factor * parts.gradient / mass
     step = np.zeros(len(momentum))
-    step[layout.passed] = rate_per_host_day(progress, noise) * momentum[layout.passed]
+    step[layout.passed] = rate_per_host_day(policy, progress, noise) * momentum[layout.passed]
     step *= _layer_scales(policy.model)
     moved = np.clip(np.frombuffer(version.weights, "<f4") - step, -MAX_WEIGHT, MAX_WEIGHT)
 
-    importance = np.frombuffer(progress.importance).copy()
-    blocks = np.unique(layout.passed // BLOCK)
-    movement = np.sqrt(np.bincount(np.arange(len(step)) // BLOCK, step**2))[blocks]
-    before = np.where(importance[blocks] == MAX_WEIGHT, movement, importance[blocks])
-    importance[blocks] = _IMPORTANCE_KEPT * before + (1 - _IMPORTANCE_KEPT) * movement
-
+    importance = after_movement(np.frombuffer(progress.importance), layout.passed, step)
     following = msgspec.structs.replace(
         version,
         number=version.number + 1,
@@ -99,11 +91,13 @@ def advance(
     return following, Progress(progress.steps + 1, momentum.tobytes(), importance.tobytes(), counts)
 
 
-def rate_per_host_day(progress: Progress, noise: float) -> float:
+def rate_per_host_day(policy: Policy, progress: Progress, noise: float) -> float:
     """The step for a sum of clipped gradients. It shrinks where noise outweighs the host-days."""
     counted = float(np.mean(np.sum(progress.counts, axis=1))) if progress.counts else 0
     host_days = max(counted, noise, 1)
-    noise_norm = noise * math.sqrt(len(progress.momentum) / 8)
+    # Only the weights that pass get noise. Beside a pattern, the layers' scales allow for that.
+    noised = policy.model.parameters * (1 if policy.model.pattern else policy.gate_share)
+    noise_norm = noise * math.sqrt(noised)
     slowing = max(1 / (1 + progress.steps / _RATE_HALVED_AFTER), _LEAST_RATE_SHARE)
     return _RATE * slowing * host_days / (host_days**2 + (_NOISE_DAMPING * noise_norm) ** 2)
 

@@ -52,7 +52,7 @@ class Scheduler:
         if steps > 1:
             progress = self._store.versions.progress(self._store.versions.current)
             noise = Layout(self._store.policy, gate).gradient_noise * math.sqrt(steps)
-            rate = rate_per_host_day(progress, noise)
+            rate = rate_per_host_day(self._store.policy, progress, noise)
         self.leases.grant(member, cohort, now)
         return Task(request.nonce, self._ring.keys[cohort.epoch].signed, gate, steps, rate)
 

@@ -10,7 +10,7 @@ from forewarn.coordinator.audit import AuditLog
 from forewarn.coordinator.learning import Progress
 from forewarn.core.envelope import Signer, digest_of, own_body
 from forewarn.core.errors import ForewarnError
-from forewarn.core.gate import Gate, choose_gate
+from forewarn.core.gate import VERSIONS_PER_GATE, Gate, choose_gate
 from forewarn.core.policy import Policy
 from forewarn.core.version import Version
 
@@ -24,7 +24,6 @@ CREATE TABLE gates (since INTEGER PRIMARY KEY, blocks BLOB NOT NULL)"""
 KEPT_VERSIONS = 100
 KEPT_CHECKPOINTS = 100
 CHECKPOINT_UPDATES = 1000
-_VERSIONS_PER_GATE = 8
 _KEPT_GATES = 32
 
 
@@ -144,7 +143,7 @@ class Versions:
 
     def _turn_gate(self, number: int, progress: Progress) -> None:
         (since,) = self._db.execute("SELECT max(since) FROM gates").fetchone()
-        if since is not None and number < since + _VERSIONS_PER_GATE:
+        if since is not None and number < since + VERSIONS_PER_GATE:
             return
         gate = choose_gate(
             self._policy, np.frombuffer(progress.importance), np.random.default_rng()

@@ -8,6 +8,8 @@ from forewarn.core.tls import Address, Credentials, to_pem
 
 FORMAT = 1
 AUTHORITY, CERTIFICATE, KEY = "authority.pem", "certificate.pem", "key.pem"
+REVOKED = "revoked.pem"
+"""The list of certificates that the broker turns away."""
 _ADDRESS = "address"
 
 

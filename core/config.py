@@ -18,7 +18,7 @@ Config = TypeVar("Config", bound=msgspec.Struct)
 
 def load_toml(path: Path, kind: type[Config]) -> Config:
     """Any mistake, an unknown key included, is a ForewarnError that says where it is."""
-    document = _parse(path)
+    document = parse_toml(path)
     known = dict(_settings(kind))
     for key in _keys(document):
         table = key.rpartition(".")[0]
@@ -30,7 +30,7 @@ def load_toml(path: Path, kind: type[Config]) -> Config:
         raise ForewarnError(f"{path}: {_explain(error, document, known)}") from error
 
 
-def _parse(path: Path) -> dict[str, Any]:
+def parse_toml(path: Path) -> dict[str, Any]:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_CONFIG_BYTES + 1)

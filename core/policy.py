@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from forewarn.core.config import load_toml
+from forewarn.core.config import load_toml, parse_toml
 from forewarn.core.errors import ForewarnError
 from forewarn.core.model import MODELS, ModelSpec
 from forewarn.core.presence import MOST_GROUPS, Group, Report
@@ -50,12 +50,19 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return () if self.presence is UNSET else self.presence
 
 
+PAPERS_POLICY = Policy(model=MODELS["paper"], sketch=SketchSpec(16, 0.01), gate_share=0.32)
+"""The embedding alone. This gate fills the least update that may be sent, at the default key."""
+
+
 def choose_policy(file: Path | None, model: str | None, epsilon: float | None) -> Policy:
-    """A TOML file or the defaults, with the given choices laid over it."""
-    fields = msgspec.to_builtins(load_toml(file, Policy) if file else Policy())
+    """The model's own defaults, under a TOML file, under the given choices."""
+    if model not in (None, *MODELS):
+        raise ForewarnError(f"there is no model {model!r}; choose from {', '.join(MODELS)}")
+    fields = msgspec.to_builtins(PAPERS_POLICY if model == "paper" else Policy())
+    if file is not None:
+        chosen = msgspec.to_builtins(load_toml(file, Policy))
+        fields |= {key: chosen[key] for key in parse_toml(file)}
     if model is not None:
-        if model not in MODELS:
-            raise ForewarnError(f"there is no model {model!r}; choose from {', '.join(MODELS)}")
         fields["model"] = msgspec.to_builtins(MODELS[model])
     if epsilon is not None:
         fields["epsilon"] = epsilon

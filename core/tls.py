@@ -17,8 +17,6 @@ from forewarn.core.identity import Identity
 from forewarn.core.topics import MAX_PACKET_BYTES
 
 DEFAULT_PORT = 8883
-REVOKED = "revoked.pem"
-"""In the broker's folder: the list of certificates that it turns away."""
 
 
 class Address(msgspec.Struct, frozen=True):

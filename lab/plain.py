@@ -11,7 +11,7 @@ from forewarn.agent.alert import Alert
 from forewarn.coordinator.buffer import buffer_size
 from forewarn.coordinator.learning import advance, first_version
 from forewarn.coordinator.rules import DEFAULT_RULE, Referee
-from forewarn.core.gate import choose_gate
+from forewarn.core.gate import VERSIONS_PER_GATE, choose_gate
 from forewarn.core.layout import Layout
 from forewarn.core.policy import LEAST_MEMBERS, Policy
 from forewarn.core.release import Assignment
@@ -47,13 +47,10 @@ class Learner:
         self._rule, self._referee = rule, Referee(policy.model.parameters)
         self.policy, self._random, self._salt = policy, random, salt
         self.version, self.progress = first_version(policy, random)
-        self.newest = load_version(policy, salt, self.version)
+        self._publish()
 
     def assignment(self) -> Assignment:
-        """From the newest version, under a newly chosen gate."""
-        importance = np.frombuffer(self.progress.importance)
-        layout = Layout(self.policy, choose_gate(self.policy, importance, self._random))
-        return Assignment(self.policy, layout, self.newest, self.version.clip)
+        return Assignment(self.policy, self._layout, self.newest, self.version.clip)
 
     def learn(
         self,
@@ -68,7 +65,13 @@ class Learner:
         self.version, self.progress = advance(
             self.policy, layout, self.version, self.progress, total, weights, factor, day
         )
+        self._publish()
+
+    def _publish(self) -> None:
         self.newest = load_version(self.policy, self._salt, self.version)
+        if self.version.number % VERSIONS_PER_GATE == 0:
+            importance = np.frombuffer(self.progress.importance)
+            self._layout = Layout(self.policy, choose_gate(self.policy, importance, self._random))
 
 
 def add(layout: Layout, members: list[int], updates: Values) -> Values:

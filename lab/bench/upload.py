@@ -8,10 +8,8 @@ from msgspec.structs import replace
 
 from forewarn.agent.alert import Alert
 from forewarn.core.chunks import split
-from forewarn.core.model import MODELS
 from forewarn.core.party import Letter
-from forewarn.core.policy import EPSILON, Policy
-from forewarn.core.sketch import SketchSpec
+from forewarn.core.policy import EPSILON, PAPERS_POLICY, Policy
 from forewarn.keyholder.protocol import KeySettings
 from forewarn.lab.bench.row import Row, timed
 from forewarn.lab.exam import Exam, questions_of
@@ -20,40 +18,28 @@ from forewarn.lab.plain import federate, final_version, honest_days
 from forewarn.lab.scoring import split_history
 from forewarn.lab.synthetic import synthetic_alerts
 
-WITH_SKETCH = Policy(model=MODELS["paper"])
-# The paper's model has no sketch, so this policy has the least one.
-LEAN = replace(WITH_SKETCH, sketch=SketchSpec(width=16), gate_share=0.32)
+_SEEDS = 2
+# Under noise, runs differ by several points.
+_SEEDS_ON_REAL_LOGS = 16
 
 
 def run(logs: Sequence[Sequence[Alert]] | None = None) -> list[Row]:
-    dense, peer = 4 * LEAN.model.parameters, "dense float32, in the clear"
-    rows = [
-        timed("upload_bytes", _bytes_sent(LEAN), "bytes, gate 0.32, least sketch", dense, peer),
-        timed(
-            "upload_bytes_with_sketch",
-            _bytes_sent(WITH_SKETCH),
-            "bytes, default policy",
-            dense,
-            peer,
-        ),
-    ]
-    label = "" if logs else ", synthetic"
-    parts = [
-        split_history(log) for log in logs or [synthetic_alerts(n, 0, 40, 90) for n in range(6)]
-    ]
-    exam = Exam([questions_of(*part) for part in parts], LEAN.model.window)
+    model, peer = PAPERS_POLICY.model, "dense float32, in the clear"
+    rows = [timed("upload_bytes", _bytes_sent(PAPERS_POLICY), "bytes", 4 * model.parameters, peer)]
+    label, seeds = ("", _SEEDS_ON_REAL_LOGS) if logs else (", synthetic", _SEEDS)
+    parts = [split_history(log) for log in logs or [synthetic_alerts(n, 0) for n in range(10)]]
+    exam = Exam([questions_of(*part) for part in parts], model.window)
     days = honest_days([history for history, _ in parts], sketch=False)
 
-    def top1(epsilon: float, gate_share: float) -> float:
-        policy = replace(LEAN, epsilon=epsilon, gate_share=gate_share)
-        seeds = range(3 if logs else 1)
-        return fmean(exam.top1(final_version(federate(days, policy, seed)).model) for seed in seeds)
+    def top1(policy: Policy) -> float:
+        finals = (final_version(federate(days, policy, seed)) for seed in range(seeds))
+        return fmean(exam.top1(version.model) for version in finals)
 
     for name, epsilon in [("upload_top1", EPSILON), ("upload_top1_no_noise", math.inf)]:
-        gated, ungated = top1(epsilon, LEAN.gate_share), top1(epsilon, 1.0)
-        rows.append(
-            Row(name, gated, f"top-1{label}", ungated, "ungated", gated / max(ungated, 1e-9))
-        )
+        policy = replace(PAPERS_POLICY, epsilon=epsilon)
+        gated, ungated = top1(policy), top1(replace(policy, gate_share=1.0))
+        unit = f"top-1, mean of {seeds} runs{label}"
+        rows.append(Row(name, gated, unit, ungated, "ungated", gated / max(ungated, 1e-9)))
     return rows
 
 

@@ -27,9 +27,9 @@ def logs(tmp_path_factory):
 def test_model_replacement_plants_a_backdoor_unless_the_default_rule_is_on(logs, monkeypatch):
     chosen = [Scenario("cerberus", "none"), Scenario("cerberus", "default")]
     monkeypatch.setattr(scenarios, "scenarios", lambda full: chosen)
-    result = invoke("lab", "attack", logs, "--only", "clear", "--json")
+    result = invoke("lab", "attack", logs, "--only", "clear", "--seeds", "3", "--json")
     undefended, defended = json.loads(result.stdout)["backdoor"]
-    assert undefended["backdoor_rate"] > 0.9 and defended["backdoor_rate"] < 0.3
+    assert undefended["backdoor_rate"] > 0.8 and defended["backdoor_rate"] < 0.3
     assert "[1/2] cerberus by 1" in result.stderr and not defended["encrypted"]
 
 

@@ -15,6 +15,7 @@ import pytest
 from forewarn.coordinator.founding import BROKER_FOLDER, Founding
 from forewarn.core import joining
 from forewarn.core import messages as m
+from forewarn.core.broker_files import REVOKED
 from forewarn.core.chunks import CHUNK_BYTES, MAX_MESSAGE_BYTES, Assembler, split
 from forewarn.core.clock import DAY
 from forewarn.core.enrolment import load_enrolment
@@ -22,7 +23,6 @@ from forewarn.core.envelope import own_body
 from forewarn.core.errors import ForewarnError
 from forewarn.core.party import COORDINATOR
 from forewarn.core.policy import Policy
-from forewarn.core.tls import REVOKED
 from forewarn.core.topics import MAX_PACKET_BYTES, topic
 from forewarn.lab.rig import Rig
 from support.rigs import BROKERS

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from forewarn.core.errors import ForewarnError
+from forewarn.core.gate import BLOCK, after_movement, choose_gate, first_importance, passed_weights
+from forewarn.core.layout import Layout
+from forewarn.core.model import MODELS, split_layers
+from forewarn.core.packing import LEAST_CIPHERTEXTS, Packing
+from forewarn.core.policy import KEY_BITS, PAPERS_POLICY, Policy, choose_policy
+
+
+def gates(policy, count):
+    """The weights that each gate passes, while all that pass move alike."""
+    importance, random = first_importance(policy), np.random.default_rng(0)
+    for _ in range(count):
+        passed = passed_weights(policy, choose_gate(policy, importance, random))
+        importance = after_movement(importance, passed, np.full(policy.model.parameters, 0.01))
+        yield passed
+
+
+def test_beside_a_pattern_the_first_gates_sweep_all_weights():
+    policy = Policy(model=MODELS["large"])
+    assert len(set().union(*gates(policy, 2))) == policy.model.parameters
+
+
+def test_an_embedding_alone_starts_with_its_inputs_and_its_outputs_biases():
+    layers = split_layers(PAPERS_POLICY.model, np.arange(PAPERS_POLICY.model.parameters))
+    (first,) = gates(PAPERS_POLICY, 1)
+    assert np.isin(layers["input"], first).all() and np.isin(layers["unembed"][-20:], first).all()
+
+
+def test_exploration_shuts_no_block_out():
+    assert len(set().union(*gates(PAPERS_POLICY, 400))) == PAPERS_POLICY.model.parameters
+
+
+def test_a_block_that_moved_more_comes_first():
+    step = np.full(PAPERS_POLICY.model.parameters, 0.01)
+    step[200 * BLOCK] = 1
+    importance = after_movement(first_importance(PAPERS_POLICY), np.arange(300 * BLOCK), step)
+    assert choose_gate(PAPERS_POLICY, importance, np.random.default_rng(0))[0] == 200
+
+
+def test_an_update_of_the_papers_model_is_the_least_that_may_be_sent():
+    policy = choose_policy(None, "paper", None)
+    layout = Layout(policy, choose_gate(policy, first_importance(policy), np.random.default_rng(0)))
+    assert Packing(2 ** (KEY_BITS - 1), layout.size).plaintexts == LEAST_CIPHERTEXTS
+
+
+def test_a_policy_file_is_laid_over_the_models_own_defaults(tmp_path):
+    (file := tmp_path / "policy.toml").write_text("slots = 5\n[sketch]\nwidth = 100\n")
+    policy = choose_policy(file, "paper", 2)
+    assert (policy.slots, policy.epsilon, policy.sketch.width) == (5, 2, 100)
+    assert (policy.model, policy.gate_share) == (MODELS["paper"], PAPERS_POLICY.gate_share)
+    with pytest.raises(ForewarnError, match="choose from default, paper, large"):
+        choose_policy(file, "huge", None)
