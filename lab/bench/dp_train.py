@@ -1,5 +1,6 @@
 """Clipping each host-day's gradient of the paper's model, beside Opacus on the same examples."""
 
+from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
 
@@ -16,7 +17,9 @@ from forewarn.lab.days import host_days_by_day
 from forewarn.lab.synthetic import synthetic_alerts
 
 _CLIP = 0.5
-_PEERS_BATCHES = {"cpu": (8, 16, 32, 64), "cuda": (256, 1024)}
+# Its ghost clipping refuses a weight that is used at several steps.
+_PEERS_MODES = ("hooks", "functorch", "ew")
+_PEERS_BATCHES = {"cpu": (8, 16, 48), "cuda": (256, 1024)}
 
 
 def run() -> list[Row]:
@@ -40,21 +43,23 @@ def _rows(name: str, hosts: int, device: Device) -> list[Row]:
     ours = alerts / best_seconds(work)
     if not find_spec("opacus"):
         return [Row(name, ours, unit, peer_name="Opacus: missing")]
-    linear, dplstm = (
-        alerts / _peers_seconds(model, examples, device, one) for one in (False, True)
-    )
-    return [
-        Row(name, ours, unit, linear, "Opacus, cell on linear layers", ours / linear),
-        Row(f"{name}_dplstm", ours, unit, dplstm, "Opacus, DPLSTM", ours / dplstm),
-    ]
+    rows = []
+    for suffix, cell, dplstm in [("", "cell on linear layers", False), ("_dplstm", "DPLSTM", True)]:
+        seconds, mode = min(_peers_times(model, examples, device, dplstm))
+        peer = alerts / seconds
+        rows.append(Row(name + suffix, ours, unit, peer, f"Opacus, {cell}, {mode}", ours / peer))
+    return rows
 
 
-def _peers_seconds(
+def _peers_times(
     model: SharedModel, examples: list[Examples], device: Device, dplstm: bool
-) -> float:
+) -> Iterator[tuple[float, str]]:
+    """In each mode and with each batch size. It is spared making its batches."""
     from forewarn.lab.bench.opacus_peer import OpacusModel, OpacusTrainer
 
-    trainer = OpacusTrainer(OpacusModel(model.spec, model.weights, dplstm), _CLIP, device.name)
-    # It gets the batch size that suits it best, and is spared making its batches.
-    ready = (trainer.batches(examples, size) for size in _PEERS_BATCHES[device.name])
-    return min(best_seconds(partial(trainer.clipped_sum, one), 1 if dplstm else 3) for one in ready)
+    for mode in _PEERS_MODES:
+        peer = OpacusModel(model.spec, model.weights, dplstm)
+        trainer = OpacusTrainer(peer, _CLIP, device.name, mode)
+        for size in _PEERS_BATCHES[device.name]:
+            work = partial(trainer.clipped_sum, trainer.batches(examples, size))
+            yield best_seconds(work, 1 if dplstm else 3), mode

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from opacus import GradSampleModule
+from opacus.grad_sample import wrap_model
 from opacus.layers import DPLSTM
 from opacus.optimizers import DPOptimizer
 from torch.nn.utils.rnn import pad_sequence
@@ -38,7 +38,8 @@ class OpacusModel(torch.nn.Module):
                 self.held[name] = self.parts[name].weight  # type: ignore[assignment]
             self.held[name].data = _swapped(name, layer if name == "embed" else layer.T).clone()
 
-    def forward(self, batch: Examples) -> Scores:
+    def forward(self, *fields: torch.Tensor) -> Scores:
+        batch = Examples(*fields)
         steps = batch.steps
         if self.spec.embedding:
             rows = self.parts["embed"](batch.step_buckets.clamp(min=0))
@@ -59,9 +60,9 @@ class OpacusModel(torch.nn.Module):
 
 
 class OpacusTrainer:
-    def __init__(self, model: OpacusModel, clip: float, device: str) -> None:
+    def __init__(self, model: OpacusModel, clip: float, device: str, mode: str = "hooks") -> None:
         self._model, self._clip, self._device = model.to(device), clip, device
-        self._wrapped = GradSampleModule(model, loss_reduction="sum")
+        self._wrapped = wrap_model(model, mode, batch_first=True, loss_reduction="sum")
         self._optimiser = DPOptimizer(
             torch.optim.SGD(model.parameters(), lr=0),
             noise_multiplier=0,
@@ -83,7 +84,7 @@ class OpacusTrainer:
         """In units of the clip norm."""
         self._optimiser.zero_grad()
         for batch in batches:
-            loss(self._wrapped(batch), batch).backward()  # type: ignore[no-untyped-call]
+            loss(self._wrapped(*batch), batch).backward()  # type: ignore[no-untyped-call]
             self._optimiser.signal_skip_step()
             self._optimiser.step()
             self._optimiser.zero_grad()
