@@ -18,8 +18,8 @@ from forewarn.core.errors import ForewarnError
 from forewarn.core.wording import percent
 
 if TYPE_CHECKING:
-    from forewarn.lab.attack.membership import MembershipRow
     from forewarn.lab.attack.table import BackdoorRow
+    from forewarn.lab.inference.membership import MembershipRow
 
 _PARTS = ("clear", "plaintext", "encrypted", "blame", "membership")
 _BLAME_CHECKS = 20_000
@@ -65,9 +65,9 @@ def attack(
 
     from forewarn.core.policy import Policy
     from forewarn.lab.attack.false_blame import blame_rows
-    from forewarn.lab.attack.membership import membership_rows
     from forewarn.lab.attack.scenarios import scenarios
     from forewarn.lab.attack.table import backdoor_rows
+    from forewarn.lab.inference.membership import membership_rows
 
     _check("attack", attacks or [], list(dict.fromkeys(one.attack for one in scenarios(True))))
     log_to_stderr()

@@ -61,7 +61,7 @@ def run(state: State = None, metrics_port: MetricsPort = None) -> None:
 
 def status(state: State = None, as_json: AsJson = False) -> None:
     """The keys, the approved members and the opened sums."""
-    from forewarn.keyholder.store import status_of
+    from forewarn.keyholder.status import status_of
 
     found = status_of(state_of("keyholder", state))
     if as_json:

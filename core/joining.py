@@ -1,6 +1,5 @@
-"""Joins a federation, renews a certificate, or leaves: each is one question to the coordinator."""
+"""Joins a federation or leaves it: each is one question to the coordinator."""
 
-import asyncio
 import secrets
 import time
 from collections import Counter
@@ -8,7 +7,6 @@ from collections.abc import Set
 from pathlib import Path
 
 import aiomqtt
-import structlog
 from msgspec.structs import replace
 
 from forewarn.core.charter import Invitation
@@ -16,17 +14,13 @@ from forewarn.core.enrolment import Enrolment, load_enrolment
 from forewarn.core.envelope import Signer
 from forewarn.core.errors import ForewarnError, PeerError
 from forewarn.core.identity import Identity
-from forewarn.core.lifetime import run_together
 from forewarn.core.link import Link, explain
 from forewarn.core.messages import Join, Leave, Refusal, Vouch, Welcome
 from forewarn.core.party import COORDINATOR, Letter, guest_name
-from forewarn.core.tls import Credentials, is_issued_to, validity
+from forewarn.core.tls import Credentials, is_issued_to
 
 _PATIENCE_SECONDS = 30
-_RENEWAL_CHECK_SECONDS = 60
 _PEERS = frozenset([COORDINATOR])
-
-log = structlog.get_logger()
 
 
 class _Question:
@@ -102,7 +96,7 @@ async def join(state: Path, invitation: Invitation, keyholder: str | None) -> En
     guest = Credentials(
         charter.broker, charter.authority, invitation.certificate, Identity(invitation.seed)
     )
-    answer = await _ask(applicant.signer, guest, join_request(invitation, applicant))
+    answer = await ask(applicant.signer, guest, join_request(invitation, applicant))
     enrolment = welcomed(applicant, answer)
     enrolment.save(state)
     return enrolment
@@ -110,53 +104,10 @@ async def join(state: Path, invitation: Invitation, keyholder: str | None) -> En
 
 async def say_goodbye(enrolment: Enrolment) -> None:
     guest = enrolment.credentials(enrolment.guest_certificate)
-    await _ask(enrolment.signer, guest, Leave(secrets.token_bytes(16)))
+    await ask(enrolment.signer, guest, Leave(secrets.token_bytes(16)))
 
 
-def seconds_left(enrolment: Enrolment) -> float:
-    return validity(enrolment.certificate)[1] - time.time()
-
-
-class Certificates:
-    """Keeps a short-lived certificate fresh. Renewal needs only the guest's, which lasts."""
-
-    def __init__(self, state: Path, enrolment: Enrolment) -> None:
-        self._state = state
-        self.enrolment = enrolment
-
-    def current(self) -> Credentials:
-        return self.enrolment.credentials()
-
-    async def run_beside(self, link: Link) -> None:
-        """Runs `link`, which the broker would turn away with a certificate that has expired."""
-        if seconds_left(self.enrolment) <= 0:
-            await self._renew_if_due()
-        await run_together(link.run(), self._keep_fresh())
-
-    async def _keep_fresh(self) -> None:
-        while True:
-            await self._renew_if_due()
-            await asyncio.sleep(_RENEWAL_CHECK_SECONDS)
-
-    async def _renew_if_due(self) -> None:
-        if self.enrolment.renewal_due(time.time()):
-            try:
-                await self._renew()
-            except (ForewarnError, OSError) as error:
-                log.warning("cannot renew the certificate", error=str(error))
-
-    async def _renew(self) -> None:
-        old = self.enrolment
-        request = Join(secrets.token_bytes(16), keyholder=old.keyholder)
-        answer = await _ask(old.signer, old.credentials(old.guest_certificate), request)
-        self.enrolment = welcomed(old, answer)
-        # The operator may have left meanwhile, and saving would undo that.
-        if (saved := load_enrolment(self._state)) and saved.seed == old.seed:
-            self.enrolment.save(self._state)
-        log.info("certificate renewed")
-
-
-async def _ask(signer: Signer, guest: Credentials, request: Join | Leave) -> Welcome | Refusal:
+async def ask(signer: Signer, guest: Credentials, request: Join | Leave) -> Welcome | Refusal:
     question = _Question(signer, request)
     deadline = time.monotonic() + _PATIENCE_SECONDS
     try:

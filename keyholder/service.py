@@ -9,10 +9,10 @@ from pathlib import Path
 from forewarn.core.chunks import MAX_REQUEST_BYTES
 from forewarn.core.database import STORAGE_ERRORS
 from forewarn.core.files import sole_owner
-from forewarn.core.joining import Certificates, seconds_left
 from forewarn.core.lifetime import on_hangup, run_together
 from forewarn.core.link import Link
 from forewarn.core.metrics import Samples, serve_metrics
+from forewarn.core.renewal import Certificates, seconds_left
 from forewarn.core.systemd import keep_alive
 from forewarn.keyholder.protocol import KeyHolder
 from forewarn.keyholder.store import Activity, Store, enrolled

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable
-from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -10,7 +9,6 @@ import msgspec
 from forewarn.core.database import FACTS_TABLE, Facts, open_database, transaction
 from forewarn.core.enrolment import Enrolment, load_enrolment
 from forewarn.core.errors import ForewarnError
-from forewarn.core.files import is_owned
 from forewarn.keyholder.protocol import BlameCheck, KeySettings
 
 FORMAT = 1
@@ -34,16 +32,6 @@ class Activity(msgspec.Struct):
     key_issued: float | None = None
     sums_opened: int = 0
     refused: dict[str, int] = {}
-
-
-class Status(Activity, kw_only=True):
-    running: bool
-    fingerprint: str
-    federation: str
-    key_bits: int
-    min_members: int
-    approved: list[Approval]
-    blame_checks: int
 
 
 class Store:
@@ -125,17 +113,3 @@ def enrolled(state: Path) -> Enrolment:
             f"{state} holds no key holder; run `forewarn keyholder init TOKEN`, or give its --state"
         )
     return enrolment
-
-
-def status_of(state: Path) -> Status:
-    enrolment, running = enrolled(state), is_owned(state)
-    with closing(Store(state)) as store:
-        return Status(
-            **msgspec.structs.asdict(store.activity() if running else Activity()),
-            **msgspec.structs.asdict(store.settings()),
-            running=running,
-            fingerprint=enrolment.signer.identity.fingerprint,
-            federation=enrolment.charter.federation,
-            approved=store.approvals(),
-            blame_checks=store.blame_check_count(),
-        )

@@ -21,11 +21,11 @@ from forewarn.core.database import STORAGE_ERRORS
 from forewarn.core.enrolment import Enrolment, load_enrolment
 from forewarn.core.envelope import own_body
 from forewarn.core.errors import ForewarnError, PeerError
-from forewarn.core.joining import Certificates, seconds_left
 from forewarn.core.lifetime import run_together
 from forewarn.core.link import Link
 from forewarn.core.messages import Declared, Head
 from forewarn.core.metrics import Samples
+from forewarn.core.renewal import Certificates, seconds_left
 from forewarn.core.version import SharedVersion
 
 _POLL_SECONDS = 1.0

@@ -83,13 +83,16 @@ def _heu_seconds(packed: Callable[[], list[int]]) -> tuple[float, float]:
     def encrypt() -> list[object]:
         return [encryptor.encrypt_raw(fitted(plaintext)) for plaintext in packed()]
 
-    ciphertexts, factors = encrypt(), [kit.plaintext(weight) for weight in _WEIGHTS]
+    ciphertexts, zero = encrypt(), encryptor.encrypt_raw(0)
 
     def open_sum() -> None:
+        """It shares the squarings between the updates, as Forewarn does."""
         for ciphertext in ciphertexts:
-            total = evaluator.mul(ciphertext, factors[0])
-            for factor in factors[1:]:
-                evaluator.add_inplace(total, evaluator.mul(ciphertext, factor))
+            total = zero
+            for bit in reversed(range(MAX_WEIGHT_IN_SUM.bit_length())):
+                total = evaluator.add(total, total)
+                for _ in (weight for weight in _WEIGHTS if weight >> bit & 1):
+                    evaluator.add_inplace(total, ciphertext)
             decryptor.decrypt_raw(total)
 
     return best_seconds(encrypt), best_seconds(open_sum, 2)

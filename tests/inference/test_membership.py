@@ -9,9 +9,9 @@ from forewarn.core.errors import ForewarnError
 from forewarn.core.examples import HostDay
 from forewarn.core.model import ModelSpec
 from forewarn.core.policy import Policy
-from forewarn.lab.attack import membership
-from forewarn.lab.attack.membership import Guesses, attacked, membership_rows, summary
+from forewarn.lab.inference import membership
 from forewarn.lab.inference.gan import generate
+from forewarn.lab.inference.membership import Guesses, attacked, membership_rows, summary
 from forewarn.lab.synthetic import synthetic_alerts
 from support.sketches import version_from
 

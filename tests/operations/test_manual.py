@@ -22,7 +22,7 @@ from forewarn.core.clock import DAY
 from forewarn.core.enrolment import load_enrolment
 from forewarn.core.metrics import MEANINGS
 from forewarn.core.tls import Address
-from forewarn.keyholder.store import status_of
+from forewarn.keyholder.status import status_of
 from forewarn.lab.eve_log import append_alerts
 from forewarn.lab.faults.checks import read_ledger
 from forewarn.lab.rig import is_listening

@@ -21,8 +21,8 @@ from forewarn.core.party import COORDINATOR
 from forewarn.core.policy import Policy
 from forewarn.core.tls import Address
 from forewarn.keyholder import joining
+from forewarn.keyholder.status import status_of
 from forewarn.keyholder.store import Store as KeyHolderStore
-from forewarn.keyholder.store import status_of
 from support.commands import invoke
 from support.federations import audited, push, small_federation
 

@@ -19,7 +19,7 @@ from forewarn.core.enrolment import load_enrolment
 from forewarn.core.party import COORDINATOR
 from forewarn.core.policy import Policy
 from forewarn.core.topics import topic
-from forewarn.keyholder.store import status_of
+from forewarn.keyholder.status import status_of
 from forewarn.lab.rig import Rig
 from support.rigs import agent_status, start_members
 
