@@ -1,13 +1,14 @@
 """What an analyst reads in a terminal, and what a pipe gets."""
 
 import re
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
 from forewarn.cli.ask import warn_if_behind
 from forewarn.cli.output import print_table
-from support.agents import agent_process, cycle, forewarn
+from support.agents import START, agent_process, cycle, forewarn
 from support.commands import assert_refused, invoke
 
 LONG_NAME = "ET CURRENT_EVENTS Possible TLS HeartBleed Unencrypted Request Method 3 (Inbound)"
@@ -56,6 +57,14 @@ def test_an_unknown_host_gets_one_list(agent):
 @pytest.mark.parametrize("host", ["192.168.100.200:80", "192.168.100.0/24", "192.168.100.256"])
 def test_a_mistyped_host_gets_no_forecast(agent, host):
     assert_refused(forewarn("predict", host, "--socket", agent.socket), "is no address")
+
+
+def test_the_manuals_python_example_runs(agent, monkeypatch, capsys):
+    manual = (Path(__file__).parents[1] / "docs/socket.md").read_text()
+    monkeypatch.setattr("forewarn.agent.client.find_socket", lambda: agent.socket)
+    monkeypatch.setattr("time.time", lambda: START + 10.0)
+    exec(manual.split("```python\n")[1].split("```")[0], {})
+    assert agent.predict("10.0.0.5").history == 1 and "1:" in capsys.readouterr().out
 
 
 def test_the_version_is_told():
