@@ -1,21 +1,17 @@
 """Paillier with g = n + 1 and the short randomisers of Damgård, Jurik and Nielsen."""
 
 import math
-import operator
 import secrets
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import gmpy2
-import numpy as np
 from gmpy2 import mpz
-from numpy.typing import NDArray
 
+from forewarn.core.comb import Comb, random_powers
 from forewarn.core.secret_powers import secret_powers
 
 Integer = Any  # an int or gmpy2's mpz
-_MOST_TABLE_ENTRIES = 1 << 16  # of about 1 kB each
 
 
 class PublicKey(NamedTuple):
@@ -53,45 +49,14 @@ class PrivateKey:
         return [int((mod_p * by_p + mod_q * by_q) % self.public.n) for mod_p, mod_q in halves]
 
 
-class Comb(NamedTuple):
-    """Lim and Lee's layout of an exponent: `columns` rounds, each a look-up in every table."""
-
-    width: int
-    tables: int
-    columns: int
-
-    @classmethod
-    def best(cls, bits: int, count: int) -> "Comb":
-        combs = (
-            cls(width, tables, math.ceil(bits / width / tables))
-            for width in range(4, 13)
-            for tables in range(1, min(32, _MOST_TABLE_ENTRIES >> width) + 1)
-        )
-        # A squaring, like making a table's entry, costs about two look-ups.
-        return min(
-            combs, key=lambda c: count * c.columns * (c.tables + 2) + 2 * c.tables * 2**c.width
-        )
-
-
 def randomisers(key: PublicKey, count: int, planned: int = 0) -> list[Integer]:
     """Fresh powers of hⁿ: nearly all the work of encrypting, and it needs no plaintext.
 
     More `planned` in all, under this key and in this process, are worth larger tables.
     """
     n = mpz(key.n)
-    n_squared = n * n
     comb = Comb.best(math.ceil(key.n.bit_length() / 2), max(count, planned))
-    products, shifts = [mpz(1)] * count, [mpz(0)] * count
-    for _ in range(comb.columns):
-        products = [product * product % n_squared for product in products]
-        shifts = [2 * shift for shift in shifts]
-        # All take their look-up in one table before the next, while it is in the cache.
-        for table in _tables(key, comb):
-            digits = np.frombuffer(secrets.token_bytes(2 * count), "<u2") % 2**comb.width
-            bases, more = table[digits].T.tolist()
-            products = [one * base % n_squared for one, base in zip(products, bases, strict=True)]
-            shifts = list(map(operator.add, shifts, more))
-    return [_times_g_to(shift, one, n) for shift, one in zip(shifts, products, strict=True)]
+    return [_times_g_to(shift, one, n) for one, shift in random_powers(*key, comb, count)]
 
 
 def encrypt(
@@ -148,30 +113,3 @@ def _logarithms(ciphertexts: Sequence[Integer], prime: int) -> list[Integer]:
 def _times_g_to(exponent: Integer, number: Integer, n: Integer) -> Integer:
     high, low = divmod(number, n)
     return (high + low * exponent) % n * n + low
-
-
-@lru_cache(maxsize=1)
-def _tables(key: PublicKey, comb: Comb) -> list[NDArray[np.object_]]:
-    """Bit i of an index into table j stands for hⁿ to the power 2^(columns·(j·width + i)).
-
-    An entry is (b, t) for b·(1 + n)^t with b < n. So a look-up multiplies by a number of half the
-    length, and t joins the plaintext.
-    """
-    n = mpz(key.n)
-    power = gmpy2.powmod(key.h, n, n * n)
-    tables = []
-    for _ in range(comb.tables):
-        entries = [(mpz(1), mpz(0), mpz(1))]
-        for _ in range(comb.width):
-            high, base = divmod(power, n)
-            inverse = gmpy2.invert(base, n)
-            shift = high * inverse % n
-            for old_base, old_shift, old_inverse in entries[:]:
-                carry, new_base = divmod(old_base * base, n)
-                new_inverse = old_inverse * inverse % n
-                entries.append(
-                    (new_base, (old_shift + shift + carry * new_inverse) % n, new_inverse)
-                )
-            power = gmpy2.powmod(power, 2**comb.columns, n * n)
-        tables.append(np.array([entry[:2] for entry in entries], object))
-    return tables

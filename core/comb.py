@@ -1,0 +1,102 @@
+"""Random powers of hⁿ mod n², from tables.
+
+A power is kept as (b, t) for b·(1 + n)^t. In a table b < n, so a look-up multiplies by a number of
+half the length, and the t only add up.
+"""
+
+import math
+import secrets
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import gmpy2
+import numpy as np
+from gmpy2 import mpz, xmpz
+from numpy.typing import NDArray
+
+_MOST_ENTRIES = 1 << 16  # of about 1 kB each
+_MOST_TABLES = 32
+# So that the sums of 32-bit limbs fit 64 bits.
+_MOST_COLUMNS = 27
+
+
+class Comb(NamedTuple):
+    """Lim and Lee's layout of an exponent: `columns` rounds, each a look-up in every table."""
+
+    width: int
+    tables: int
+    columns: int
+
+    @classmethod
+    def best(cls, bits: int, count: int) -> "Comb":
+        combs = (
+            cls(width, tables, math.ceil(bits / width / tables))
+            for width in range(4, 13)
+            for tables in range(1, min(_MOST_TABLES, _MOST_ENTRIES >> width) + 1)
+        )
+        # A squaring, like making a table's entry, costs about two look-ups.
+        return min(
+            (comb for comb in combs if comb.columns <= _MOST_COLUMNS),
+            key=lambda c: count * c.columns * (c.tables + 2) + 2 * c.tables * 2**c.width,
+        )
+
+
+class _Table(NamedTuple):
+    bases: NDArray[np.object_]
+    shifts: NDArray[np.uint32]
+    """A row of limbs for each entry, the lowest first."""
+
+
+def random_powers(n: int, h: int, comb: Comb, count: int) -> list[tuple[Any, Any]]:
+    """Each bit of each exponent is drawn afresh."""
+    tables, n_squared = _tables(n, h, comb), mpz(n) ** 2
+    # GMP divides fastest by a number that fills its words, and any multiple of n² will do.
+    modulus = n_squared << (-n_squared.bit_length() % 64)
+    products = [xmpz(1) for _ in range(count)]  # These change in place.
+    shifts = np.zeros((count, tables[0].shifts.shape[1]), np.uint64)
+    for _ in range(comb.columns):
+        for product in products:
+            product *= product
+            product %= modulus
+        shifts *= 2
+        # All take their look-up in one table before the next, while it is in the cache.
+        for table in tables:
+            digits = np.frombuffer(secrets.token_bytes(2 * count), "<u2") % 2**comb.width
+            shifts += table.shifts[digits]
+            for product, base in zip(products, table.bases[digits].tolist(), strict=True):
+                product *= base
+                product %= modulus
+    return [
+        (mpz(product) % n_squared, _joined(limbs) + (_joined(limbs >> 32) << 32))
+        for product, limbs in zip(products, shifts, strict=True)
+    ]
+
+
+def _joined(limbs: NDArray[np.uint64]) -> Any:
+    return mpz.from_bytes(limbs.astype("<u4").tobytes(), "little")
+
+
+@lru_cache(maxsize=1)
+def _tables(modulus: int, h: int, comb: Comb) -> list[_Table]:
+    """Bit i of an index into table j stands for hⁿ to the power 2^(columns·(j·width + i))."""
+    n, limbs = mpz(modulus), math.ceil(modulus.bit_length() / 32)
+    power = gmpy2.powmod(h, n, n * n)
+    tables = []
+    for _ in range(comb.tables):
+        entries = [(mpz(1), mpz(0), mpz(1))]
+        for _ in range(comb.width):
+            high, base = divmod(power, n)
+            inverse = gmpy2.invert(base, n)
+            shift = high * inverse % n
+            for old_base, old_shift, old_inverse in entries[:]:
+                carry, new_base = divmod(old_base * base, n)
+                new_inverse = old_inverse * inverse % n
+                entries.append(
+                    (new_base, (old_shift + shift + carry * new_inverse) % n, new_inverse)
+                )
+            power = gmpy2.powmod(power, 2**comb.columns, n * n)
+        # Copied, so that the bases lie close together in memory.
+        bases = np.array([base + 0 for base, _, _ in entries], object)
+        shifts = b"".join(shift.to_bytes(4 * limbs, "little") for _, shift, _ in entries)
+        tables.append(_Table(bases, np.frombuffer(shifts, "<u4").reshape(-1, limbs)))
+    return tables
