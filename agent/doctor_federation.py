@@ -1,4 +1,4 @@
-"""Checks a member's certificate and its way to the broker."""
+"""Checks a member's certificate, its way to the broker, and whether it contributes."""
 
 import socket
 import ssl
@@ -6,7 +6,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from forewarn.agent.client import AgentError, Client
 from forewarn.agent.doctor_logs import Finding
+from forewarn.agent.places import find_socket
 from forewarn.core.enrolment import Enrolment, load_enrolment
 from forewarn.core.errors import ForewarnError
 from forewarn.core.tls import validity
@@ -27,6 +29,19 @@ def check_federation(state: Path) -> Iterator[Finding]:
     else:
         yield _check_certificate(enrolment)
         yield _check_broker(enrolment)
+        yield _check_contribution(state)
+
+
+def _check_contribution(state: Path) -> Finding:
+    """Only the running agent knows that it was revoked, or is not approved."""
+    try:
+        with Client(find_socket(state), _TIMEOUT_SECONDS) as client:
+            obstacle = client.status().federation.get("obstacle")
+    except AgentError:
+        return Finding("warning", "updates", "the agent does not answer", "start it")
+    if obstacle:
+        return Finding("warning", "updates", f"none is sent: {obstacle}")
+    return Finding("ok", "updates", "the agent knows of no obstacle")
 
 
 def _check_certificate(enrolment: Enrolment) -> Finding:

@@ -215,6 +215,7 @@ def test_a_revoked_member_is_told_and_predicts_on_alone_with_its_ledger(world):
     world.wait_for(
         lambda: "revoked" in str(status(world, "acme").federation["obstacle"]), "it to be told"
     )
+    assert re.search(r"warning +updates: .*revoked", world["acme"].run("forewarn doctor"))
     world.follow("operations.md", "Members", only=["gateway"])
     world.wait_for(lambda: status(world, "acme").model_version == 0, "it to leave")
     assert world["acme"].ask("predict 10.0.0.1")["next"]

@@ -101,9 +101,9 @@ def test_a_members_certificate_and_broker_are_checked(tmp_path, monkeypatch):
     with Rig(tmp_path, Policy(), slot_seconds=8640, key_bits=2048) as rig:
         rig.start_services()
         rig.enrol("member")
-        assert levels() == {"certificate": "ok", "broker": "ok"}
+        assert levels() == {"certificate": "ok", "broker": "ok", "updates": "warning"}
     monkeypatch.setattr(time, "time", lambda: 0)
-    assert levels() == {"certificate": "problem", "broker": "problem"}
+    assert levels() == {"certificate": "problem", "broker": "problem", "updates": "warning"}
 
 
 def test_the_command_reports_what_it_will_read_and_fails_on_a_problem(tmp_path):
