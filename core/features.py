@@ -14,6 +14,8 @@ CANDIDATE_FEATURES = 15
 _ORDERS = 5
 _LAGS = 4
 _AGES = np.arange(HISTORY + 1)
+_BEFORE_FIRST = np.full(_ORDERS, -1)
+_LAGGED = _AGES + np.arange(_ORDERS)[::-1, None]
 # Indexed by age. An age of 0 stands for the alert to predict and all after it, which weigh nothing.
 _RECENT = np.where(_AGES > 0, 0.15 * 0.85 ** (_AGES - 1.0), 0.0)
 _FADING = np.where(_AGES > 0, 1 / (1 + _AGES / 64), 0.0)
@@ -47,10 +49,8 @@ def extract(history: History, window: int, positions: NDArray[np.intp] | None = 
     distinct, first_seen, codes = np.unique(signatures, return_index=True, return_inverse=True)
     distinct = distinct.astype(np.int64)
     # lagged[l - 1, i] is the code l alerts before position i.
-    padded = np.concatenate([np.full(_ORDERS, -1), codes])
-    lagged = np.stack(
-        [padded[_ORDERS - lag : len(padded) + 1 - lag] for lag in range(1, _ORDERS + 1)]
-    )
+    padded = np.concatenate([_BEFORE_FIRST, codes])
+    lagged = padded.take(_LAGGED[:, : len(codes) + 1])
 
     at = positions[:, None] + np.arange(-window, 0)
     present = at >= 0

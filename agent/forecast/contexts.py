@@ -17,7 +17,9 @@ def own_views(now: Situation) -> Views:
     """Of the host's own alerts."""
     past, host, attacker, run = now.signatures, now.host.serial, now.sender, now.run
     last, two, burst, episode = past[0], past[:2], now.burst, now.episode
-    lead, alerts = balance(burst), now.host.alerts
+    burst_mix = tuple(sorted(burst))
+    episode_mix = burst_mix if len(episode) == len(burst) else tuple(sorted(episode))
+    lead, alerts = balance(burst_mix), now.host.alerts
     return {
         "after this host's last signature": (last, (host, last)),
         "after the same last few alerts": (two, past[:4], past[:6], past[:10], past[:20]),
@@ -42,11 +44,11 @@ def own_views(now: Situation) -> Views:
             (last, len(burst)),
             (two, len(burst) % 4),
             burst,
-            tuple(sorted(burst)),
+            burst_mix,
             lead,
             (lead, last),
         ),
-        "at this point of an episode": (episode, tuple(sorted(episode)), (balance(episode), last)),
+        "at this point of an episode": (episode, episode_mix, (balance(episode_mix), last)),
         "after the same mix of alerts": (
             (last, frozenset(past[:8])),
             tuple(sorted(past[:4])),

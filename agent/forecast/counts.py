@@ -80,6 +80,9 @@ class ContextCounts:
         cells = others.argmin(1) + self._starts
         crowded = others.take(cells) > _ZERO
         counts *= np.where(crowded, self._crowded_decays, self._decays)[:, None]
+        # Rounds what has all but faded, or it would turn into subnormal numbers, which are slow.
+        counts += _ONE
+        counts -= _ONE
         counted = counts.take(cells)
         counted[crowded] = 0
         counts.put(cells, counted + _ONE)

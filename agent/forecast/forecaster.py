@@ -1,8 +1,6 @@
 """The gateway's predictor: takes alerts one at a time, and answers for any host at any time."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
-from itertools import islice
 from typing import Any
 
 import msgspec
@@ -11,41 +9,29 @@ from numpy.typing import NDArray
 
 from forewarn.agent.alert import Alert
 from forewarn.agent.forecast import saved
-from forewarn.agent.forecast.explain import evidence, iso_time, past_alerts
-from forewarn.agent.forecast.hosts import NAMED_SENDERS, Host, unpack_ids
-from forewarn.agent.forecast.local import Assessment, LocalPredictor
+from forewarn.agent.forecast.answers import Answers, Outlook, ranked_ids
+from forewarn.agent.forecast.explain import iso_time, past_alerts
+from forewarn.agent.forecast.hosts import Host, unpack_ids
+from forewarn.agent.forecast.local import LocalPredictor
 from forewarn.agent.forecast.results import (
     Candidate,
     Forecast,
     RunningScore,
     WatchedHost,
     Watchlist,
-    Why,
 )
 from forewarn.agent.forecast.running_score import Scoreboard
 from forewarn.agent.forecast.settings import DEFAULT_SETTINGS, ForecastSettings
-from forewarn.agent.forecast.shared import Chances, Opinion, SharedSide, Trust
-from forewarn.agent.forecast.signatures import Signature
+from forewarn.agent.forecast.shared import SharedSide, Trust
 from forewarn.agent.forecast.site import Site
 from forewarn.agent.forecast.traffic import Traffic
 from forewarn.agent.forecast.watch import WatchState
-from forewarn.agent.novelty.ranker import NewSignature, NewSignatures
+from forewarn.agent.novelty.ranker import NewSignatures
 from forewarn.agent.rules import Rule
 from forewarn.core.version import SharedVersion
 
 # Or a flood of signatures on one host would make each of its alerts dearer than the last.
 _LEARNED_HAD = 128
-
-
-class _Outlook(msgspec.Struct, gc=False):
-    host: str
-    assessment: Assessment
-    local: Chances
-    opinion: Opinion | None
-    mixed: Chances
-    weight: float
-    ranked: list[int]
-    """By `mixed`."""
 
 
 class Forecaster:
@@ -56,9 +42,7 @@ class Forecaster:
     ) -> None:
         self._settings = settings
         self._new = NewSignatures(rules)
-        # Most alerts are not new to their host, and leave every `next_new` as it was.
-        self._ranked_new = lru_cache(maxsize=64)(self._rank_new)
-        self._latest: _Outlook | None = None
+        self._latest: Outlook | None = None
         self._version: SharedVersion | None = None
         watch = WatchState(settings.watch_horizon_seconds, settings.watch_severity)
         self._start(saved.Head(saved.FORMAT, Traffic(), Trust(), Scoreboard(), watch), rules)
@@ -84,12 +68,12 @@ class Forecaster:
             had = site.signatures.names(unpack_ids(host.had, _LEARNED_HAD))
             self._new.learn(had, alert.signature, alert.src, last_sender, time)
             site.hosts.note_new(host, signature)
-            self._ranked_new.cache_clear()
+            self._answers.drop_rankings()
         site.make_room()
         if site.expiry_due:
             site.expire_hosts()
             if self._new.expire(time, site.retention):
-                self._ranked_new.cache_clear()
+                self._answers.drop_rankings()
 
         if outlook is not None:
             self._local.learn(outlook.assessment, signature, time, step)
@@ -98,45 +82,17 @@ class Forecaster:
             if self._shared is not None and outlook.opinion is not None:
                 self._shared.learn(outlook.local, outlook.opinion, signature)
             if previous:
-                local = _ranked(outlook.local) if outlook.weight else outlook.ranked
+                local = ranked_ids(outlook.local) if outlook.weight else outlook.ranked
                 self._scoreboard.add(time, signature, previous, outlook.ranked, local)
 
     def predict(self, host: str, k: int = 3) -> Forecast:
         """An unknown host gets what hosts of this site tend to have first."""
-        known = self._site.host(host)
-        outlook = self._outlook(known)
-        chances, ranked = outlook.mixed, outlook.ranked
-        if k >= len(outlook.local) and (further := self._runners_up(outlook, k + 1)):
-            chances, ranked = chances | further, [*ranked, *further]
-        likeliest = self._candidates(ranked, k + 1, chances, outlook)
-        last = known.last_signature()
-        repeats = chances.get(last, 0.0)
-        if_changed = max(1 - repeats, sum([p for id_, p in chances.items() if id_ != last]), 1e-30)
-        different = [
-            replace(one, probability=one.probability / if_changed)
-            for id_, one in likeliest.items()
-            if id_ != last
-        ]
-        return Forecast(
-            host,
-            self._version.number if self._version else 0,
-            known.alerts,
-            list(likeliest.values())[:k],
-            different[:k],
-            self._next_new(known, k),
-            Why(
-                past_alerts(self._site, known, NAMED_SENDERS),
-                evidence(outlook.assessment, ranked[0]) if ranked and known.alerts else [],
-                outlook.weight,
-            ),
-        )
+        known, version = self._site.host(host), self._version.number if self._version else 0
+        return self._answers.forecast(known, self._outlook(known), k, version)
 
     def predict_shared(self, host: str, k: int = 3) -> list[Candidate]:
         """The published model by itself. Empty without one, and for an unknown host."""
-        opinion = self._outlook(self._site.host(host)).opinion
-        chances = opinion.published if opinion else {}
-        known = filter(None, map(self._site.signatures.find, _ranked(chances)))
-        return [self._candidate(s, chances[s.id], 1.0) for s in islice(known, k)]
+        return self._answers.shared_alone(self._outlook(self._site.host(host)), k)
 
     def watchlist(self, k: int) -> Watchlist:
         traffic, state = self._site.traffic, self._site.watch.state
@@ -200,7 +156,7 @@ class Forecaster:
 
     def _start(self, head: saved.Head, rules: Mapping[str, Rule]) -> None:
         self._site = Site(self._settings, rules, head.traffic, head.watch)
-        self._local = LocalPredictor()
+        self._local, self._answers = LocalPredictor(), Answers(self._site, self._new)
         self._trust, self._scoreboard = head.trust, head.scoreboard
         self._use_model(self._version)
 
@@ -211,9 +167,9 @@ class Forecaster:
 
     def _drop_answers(self) -> None:
         self._latest = None
-        self._ranked_new.cache_clear()
+        self._answers.drop_rankings()
 
-    def _outlook(self, host: Host, ask_shared: bool = True) -> _Outlook:
+    def _outlook(self, host: Host, ask_shared: bool = True) -> Outlook:
         """Kept until anything changes, so that learning an alert reuses the forecast of it."""
         if self._latest is None or self._latest.host != host.name:
             site = self._site
@@ -223,51 +179,10 @@ class Forecaster:
             if self._shared is not None and host.alerts and ask_shared:
                 opinion = self._shared.opinion(host, site.signatures, assessment.ids[1:])
                 mixed, weight = self._shared.mix(local, opinion, host.last_signature())
-            self._latest = _Outlook(
-                host.name, assessment, local, opinion, mixed, weight, _ranked(mixed)
+            self._latest = Outlook(
+                host.name, assessment, local, opinion, mixed, weight, ranked_ids(mixed)
             )
         return self._latest
-
-    def _runners_up(self, outlook: _Outlook, wanted: int) -> Chances:
-        """For a long list: halving shares of what the gate left to all other signatures."""
-        assessment, mixed = outlook.assessment, outlook.mixed
-        slots = assessment.nominated[len(outlook.local) :][:wanted]
-        ids = [id_ for id_ in self._site.signatures.owners.take(slots).tolist() if id_ not in mixed]
-        rest = min(assessment.chances.item(0) * (1 - outlook.weight), *mixed.values(), 1.0)
-        return {id_: rest / (place * (place + 1)) for place, id_ in enumerate(ids, 1)}
-
-    def _candidates(
-        self, ranked: list[int], most: int, chances: Chances, outlook: _Outlook
-    ) -> dict[int, Candidate]:
-        candidates = {}
-        for signature in islice(filter(None, map(self._site.signatures.find, ranked)), most):
-            id_, share = signature.id, 0.0
-            if outlook.weight and outlook.mixed.get(id_):
-                ours = (1 - outlook.weight) * outlook.local.get(id_, 0.0)
-                share = max(1 - ours / chances[id_], 0.0)
-            candidates[id_] = self._candidate(signature, chances[id_], share)
-        return candidates
-
-    def _next_new(self, host: Host, k: int) -> list[Candidate]:
-        fired = self._site.signatures.roster.get
-        return [
-            self._candidate(
-                fired(new.signature) or Signature(new.signature, 0),
-                new.probability,
-                new.federation_share,
-                new.new_to_site,
-            )
-            for new in self._ranked_new(host.had, host.last_sender(), k)
-        ]
-
-    def _rank_new(self, had: bytes, sender: str | None, k: int) -> list[NewSignature]:
-        return self._new.rank(self._site.signatures.names(unpack_ids(had)), sender, k)
-
-    def _candidate(
-        self, signature: Signature, chance: float, share: float, new: bool = False
-    ) -> Candidate:
-        name, severity = self._site.described(signature)
-        return Candidate(signature.name, name, severity, chance, share, new)
 
     def _save_tuning(self) -> None:
         if self._shared is not None:
@@ -286,7 +201,3 @@ class Forecaster:
         yield saved.LongHistoriesPart(list(site.hosts.long))
         yield saved.NoveltyPart(self._new.snapshot())
         yield from saved.array_parts(self._arrays())
-
-
-def _ranked(chances: Chances) -> list[int]:
-    return sorted(chances, key=chances.__getitem__, reverse=True)

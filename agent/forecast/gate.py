@@ -12,17 +12,18 @@ Floats = NDArray[np.float32]
 CANDIDATES = 12
 """The first stands for all other signatures."""
 UNITS = 32
-REMEMBERED = 512
+REMEMBERED = 1024
 ALERTS_PER_STEP = 8
 RATE = 0.006
 # The rate falls at first, but only so far: the gate has to follow a site that changes.
 _SETTLING_ALERTS = 1000
 _LEAST_RATE = RATE / 8
+_SITUATION_RATE = 2.5  # times the others', as its features are few
 _QUICK_RATE = np.array(0.02, np.float32)
 _QUICK_DECAY = 0.9
 
 # A step learns from the new alerts and as many remembered ones, with the news, and then likewise
-# without. Irrational strides spread the remembered ones evenly.
+# without. Irrational strides spread the remembered ones, more of them recent than old.
 _HALF_BATCH = 2 * ALERTS_PER_STEP
 _BATCH = 2 * _HALF_BATCH
 _IS_NEW = np.arange(_BATCH) % _HALF_BATCH < ALERTS_PER_STEP
@@ -72,9 +73,11 @@ class Gate:
         random = np.random.default_rng(0)
         own[:] = random.normal(0, 0.5 / sqrt(layout.candidate), own.shape)
         output[:] = random.normal(0, 0.3, UNITS)
-        # Before it has learned anything, the gate lets the experts on the host's own alerts vote.
-        own[layout.own_candidate :] = own[:, 0] = 0
-        own[: layout.own_candidate, 0], output[0] = 4 / layout.own_candidate, 1
+        # Before it has learned anything, the gate lets the experts vote, those on news for half.
+        own[:, 0], output[0] = 3 / layout.candidate, 1
+        own[layout.own_candidate :, 0] /= 2
+        self._rates = np.ones(size, np.float32)
+        _split(self._rates, shapes)[1][:] = _SITUATION_RATE
         self._quick = np.zeros(layout.candidate, np.float32)
 
         self._candidates = np.zeros((REMEMBERED, CANDIDATES, layout.candidate), np.float32)
@@ -109,15 +112,16 @@ class Gate:
             self._quick += (candidates[outcome] - chances.dot(candidates[:size])) * _QUICK_RATE
         if alerts % ALERTS_PER_STEP == 0:
             step = alerts // ALERTS_PER_STEP
-            ages = (_STRIDES * step % 1 * min(alerts, REMEMBERED)).astype(np.intp) + _NEW_AGES
+            ages = _NEW_AGES + ((_STRIDES * step % 1) ** 2 * min(alerts, REMEMBERED)).astype(int)
             self._find_gradient((row - ages) % REMEMBERED)
             self._descend(step)
 
     def _hidden(self, candidates: Floats, situations: Floats, floors: Floats) -> Floats:
         own, common, _ = self._layers
-        hidden = candidates.dot(own)
+        hidden: Floats = candidates.dot(own)
         hidden += situations.dot(common).repeat(CANDIDATES, 0)
-        return np.maximum(hidden, floors, out=hidden)
+        np.maximum(hidden, floors, out=hidden)
+        return hidden
 
     def _find_gradient(self, rows: NDArray[np.intp]) -> None:
         output = self._layers[2]
@@ -126,7 +130,7 @@ class Gate:
         candidates = candidates.reshape(_BATCH * CANDIDATES, -1)
         hidden = self._hidden(candidates, situations, _FLOORS)
         absent = _ABSENT.take(self._sizes.take(rows), 0)
-        chances = softmax(hidden.dot(output).reshape(_BATCH, CANDIDATES) + absent)
+        chances = softmax((hidden.dot(output).reshape(_BATCH, CANDIDATES) + absent).T.copy()).T
         # Vanishing errors would turn into subnormal numbers, which are very slow.
         errors = (chances + 1 - _ONE_HOT.take(self._outcomes.take(rows), 0)) - 1
         # An alert that had no news must not count twice among those without.
@@ -142,14 +146,16 @@ class Gate:
         gradient, squares = self._gradient, self._squares
         squares += (gradient * gradient + 1e-5 - squares) * max(0.001, 1 / step)
         rate = RATE / sqrt(1 + step * ALERTS_PER_STEP / _SETTLING_ALERTS)
-        self._weights -= gradient / np.sqrt(squares) * max(rate, _LEAST_RATE)
+        self._weights -= gradient / np.sqrt(squares) * self._rates * max(rate, _LEAST_RATE)
         # The small addition keeps them from fading into subnormal numbers too.
         self._quick[:] = self._quick * _QUICK_DECAY + 1e-12
 
 
 def softmax(logits: NDArray[Any]) -> NDArray[Any]:
-    chances: NDArray[Any] = np.exp(logits - np.logaddexp.reduce(logits, -1, keepdims=True))
-    return chances
+    """Over the first axis, which numpy reduces far faster than a short last one."""
+    raised: NDArray[Any] = np.exp(logits - np.maximum.reduce(logits))
+    raised /= np.add.reduce(raised)
+    return raised
 
 
 def _split(flat: Floats, shapes: list[Any]) -> list[Floats]:

@@ -91,10 +91,10 @@ def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
 
 def read_head(part: bytes) -> Head:
     found = msgspec.msgpack.decode(part, type=_Format).format
-    if found > FORMAT:
+    if found != FORMAT:
+        cure = "upgrade Forewarn" if found > FORMAT else "delete predictor.snapshot to learn afresh"
         raise ForewarnError(
-            f"the saved predictor has format {found}, and this Forewarn reads up to {FORMAT}; "
-            "upgrade Forewarn"
+            f"the saved predictor has format {found}, and this Forewarn reads {FORMAT}; {cure}"
         )
     return msgspec.msgpack.decode(part, type=Head)
 

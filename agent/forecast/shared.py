@@ -89,7 +89,7 @@ class SharedSide:
         hidden = model.hidden(features, name_of)[0]
         readouts = np.array([hidden @ model.layers["readout"], hidden @ self.tuning])
         readouts[1] += readouts[0]
-        plain, tuned = softmax((readouts @ features.candidates[0].T).astype(np.float64)).tolist()
+        plain, tuned = softmax(features.candidates[0].dot(readouts.T).astype(np.float64)).T.tolist()
         named = features.ids[0, 1:].tolist()
         if not model.spec.embedding:
             published = dict(zip(named, plain[1:], strict=True))

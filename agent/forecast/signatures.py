@@ -48,7 +48,7 @@ class Signatures:
 
     def slots(self, ids: NDArray[np.intp]) -> NDArray[np.intp]:
         """0 for a signature that has been dropped."""
-        slots = ids & _SLOT_MASK
+        slots: NDArray[np.intp] = ids & _SLOT_MASK
         slots[self.owners.take(slots) != ids] = 0
         return slots
 

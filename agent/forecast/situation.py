@@ -27,7 +27,8 @@ class Situation:
         self.same_flow = port == second_port, sender == second_sender
         self.gap = magnitude(abs(self.time - second_time))
         self.burst, self.episode = past[:burst], past[:episode]
-        self.from_sender = tuple(compress(past, map(sender.__eq__, _SENDERS.unpack_from(records))))
+        same_sender = [sender == by for by in _SENDERS.unpack_from(records)]
+        self.from_sender = tuple(compress(past, same_sender))
         """What the last alert's source has lately sent this host."""
         _, self.earlier, _, _, _, self.earlier_run, _, _ = record(records, self.run * _SIZE)
         """The signature before the present run."""
@@ -75,12 +76,13 @@ class Situation:
 
 
 @lru_cache(maxsize=256)
-def balance(spell: tuple[int, ...]) -> int:
-    """Stands for its three commonest signatures and how far each is ahead. Two sensors that report
-    the same events in no fixed order keep this near zero."""
-    ranked = sorted([(-count, signature) for signature, count in Counter(spell).items()])
-    (first, one), (second, two), (third, three) = (*ranked[:3], (0, 0), (0, 0), (0, 0))[:3]
-    return hash((one, two, three, max(-4, min(4, -2 * first - len(spell))), min(3, third - second)))
+def balance(mix: tuple[int, ...]) -> int:
+    """Stands for a sorted spell's three commonest signatures, and how far each is ahead. Two
+    sensors that report the same events in no fixed order keep this near zero."""
+    counts = Counter(mix)
+    one, two, three = (*sorted(counts, key=counts.__getitem__, reverse=True), 0, 0, 0)[:3]
+    lead = max(-4, min(4, 2 * counts[one] - len(mix)))
+    return hash((one, two, three, lead, min(3, counts[two] - counts[three])))
 
 
 def magnitude(seconds: float) -> int:

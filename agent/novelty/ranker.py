@@ -10,10 +10,8 @@ from forewarn.agent.novelty.evidence import Prediction
 from forewarn.agent.novelty.federated import FederatedGraph, RuleIndex
 from forewarn.agent.novelty.site import MOST_FIRED, SiteCounts
 from forewarn.agent.novelty.unfired import Unfired, UnfiredState
-from forewarn.core.errors import ForewarnError
 from forewarn.core.version import SharedVersion
 
-FORMAT = 1
 NEW_TO_SITE_WORTH = 10.0
 """What a right warning of a signature that never fired here is worth, against 1 for any other."""
 
@@ -30,11 +28,7 @@ class NewSignature(msgspec.Struct, frozen=True, gc=False):
     new_to_site: bool
 
 
-class _Header(msgspec.Struct):
-    format: int
-
-
-class _Learned(_Header):
+class _Learned(msgspec.Struct):
     site: SiteCounts = msgspec.field(default_factory=SiteCounts)
     unfired: UnfiredState = msgspec.field(default_factory=UnfiredState)
     first_firings: FirstFirings = FirstFirings()
@@ -45,7 +39,7 @@ class NewSignatures:
     "one that never has". The rule list and the federation only say which one that will be."""
 
     def __init__(self, rules: Collection[str]) -> None:
-        self._learned = _Learned(FORMAT)
+        self._learned = _Learned()
         self._version: SharedVersion | None = None
         self._rules = rules
         self._index: RuleIndex | None = None
@@ -110,12 +104,6 @@ class NewSignatures:
         return msgspec.msgpack.encode(self._learned)
 
     def restore(self, data: bytes) -> None:
-        found = msgspec.msgpack.decode(data, type=_Header).format
-        if found > FORMAT:
-            raise ForewarnError(
-                f"the saved counts of new signatures have format {found}, and this Forewarn reads "
-                f"up to {FORMAT}; upgrade Forewarn"
-            )
         self._learned = msgspec.msgpack.decode(data, type=_Learned)
         self.use_version(self._version)
 

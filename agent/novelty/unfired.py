@@ -41,7 +41,7 @@ class Unfired:
         self._rules = rules
         self._graph = graph
         self._site_wide: list[Evidence] = []
-        self._opinions = lru_cache(maxsize=256)(self._form_opinions)
+        self._opinions = lru_cache(maxsize=256 if graph else 2048)(self._form_opinions)
 
     def opinions(self, had: Sequence[str]) -> tuple[Prediction, Prediction]:
         """Without the federation and with it."""

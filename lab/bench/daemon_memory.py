@@ -4,6 +4,7 @@ import time
 from itertools import islice
 
 from forewarn.agent.alert import Alert
+from forewarn.agent.sources.follower import QUIET_AFTER_SECONDS
 from forewarn.lab.bench.agent_process import MeasuredAgent, address, attacks, lone_agent
 from forewarn.lab.bench.row import Row
 from forewarn.lab.eve_log import append_alerts
@@ -16,10 +17,9 @@ IDLE_SECONDS = 10
 
 def run() -> list[Row]:
     with lone_agent() as agent:
-        cpu = agent.cpu_seconds()
-        time.sleep(IDLE_SECONDS)
         rows = [
-            Row("daemon_idle_cpu", 100 * (agent.cpu_seconds() - cpu) / IDLE_SECONDS, "% of a core"),
+            Row("daemon_waiting_cpu", idle_percent(agent, QUIET_AFTER_SECONDS), "% of a core"),
+            Row("daemon_idle_cpu", idle_percent(agent, IDLE_SECONDS), "% of a core"),
             Row("daemon_idle_memory", agent.peak_megabytes(), "MB"),
         ]
         append_alerts(agent.log, attacks(HOSTS * ALERTS_PER_HOST, HOSTS))
@@ -31,6 +31,13 @@ def run() -> list[Row]:
         rows.append(Row("daemon_scan_memory", agent.peak_megabytes(), "MB, peak"))
         rows.append(Row("daemon_scan_disk", disk / 1e6, "MB"))
         return rows
+
+
+def idle_percent(agent: MeasuredAgent, seconds: float) -> float:
+    """A log is polled more often until it has been quiet for a while."""
+    cpu = agent.cpu_seconds()
+    time.sleep(seconds)
+    return 100 * (agent.cpu_seconds() - cpu) / seconds
 
 
 def scan(agent: MeasuredAgent) -> None:

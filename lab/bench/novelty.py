@@ -1,6 +1,7 @@
-"""How long a gateway with 50,000 rules is held up by a new version of a crowded sketch."""
+"""How long a gateway with 50,000 rules is held up by new rules, and by a new version."""
 
 import statistics
+import time
 import timeit
 
 import numpy as np
@@ -17,9 +18,13 @@ from forewarn.lab.decoys import rule_list
 def run() -> list[Row]:
     signatures = rule_list([])
     version = _crowded_version(signatures)
-    forecaster = Forecaster(rules=dict.fromkeys(signatures, Rule("")))
+    rules = dict.fromkeys(signatures, Rule(""))
+    forecaster = Forecaster(rules=rules)
     first, *later = timeit.repeat(lambda: forecaster.use_version(version), number=1, repeat=21)
+    steps = [time.thread_time(), *(time.thread_time() for _ in forecaster.load_rules(rules))]
+    longest = np.diff([*steps, time.thread_time()]).max()
     return [
+        Row("rules_reload_longest_step", 1000 * float(longest), "CPU ms"),
         Row("first_version_decode", 1000 * first, "ms"),
         Row("version_decode", 1000 * statistics.median(later), "ms"),
     ]

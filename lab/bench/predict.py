@@ -1,130 +1,143 @@
-"""One forecast after one new alert, beside DeepLog and DeepCASE on a batch of one.
+"""One forecast and one new alert, beside DeepLog and DeepCASE on a batch of one.
 
-Forewarn learns from the alert and makes its three lists. The peers are trained on the history, and
-are then spared their own wrappers: they get one bare forward pass, without gradients.
+Forewarn makes its three lists and the reasons. The peers are frozen, and name three signatures.
+`predict` is the default on both sides: Forewarn learns, and the faster peer is asked through its
+own `predict`. Each other row's name says how it differs:
+
+- `forward`: the peer is spared its wrapper, and gets a bare forward pass.
+- `frozen`: Forewarn records the alert but does not learn from it.
+- `after`: the forecast is of the host that has just had the alert, so learning from the next alert
+  seldom finds its forecast already made.
+- `member`: Forewarn mixes in a shared model.
+- `large`: many hosts and signatures, and long histories.
 """
 
+import os
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
 from statistics import fmean
-
-import torch
+from typing import NamedTuple
 
 from forewarn.agent.alert import Alert
 from forewarn.agent.forecast.forecaster import Forecaster
+from forewarn.core.policy import Policy
+from forewarn.core.shared_model import SharedModel
+from forewarn.core.sketch import empty_sketch
+from forewarn.core.version import SharedVersion
+from forewarn.lab.bench.agent_process import attacks
 from forewarn.lab.bench.row import Row, timed
 from forewarn.lab.scoring import split_history
 from forewarn.lab.synthetic import synthetic_alerts
 
-_CONTEXT = 10
-_EPOCHS = 30
-_BATCH = 128
+PEERS = ("DeepLog", "DeepCASE")
+LARGE_ALERTS = 40_000
+LARGE_HOSTS = 400
+_MOST_SCORED = 2000
+_REPEATS = 3
 
-Logits = Callable[[torch.Tensor], torch.Tensor]
+Step = Callable[[Alert], str | None]
+"""Takes in an alert, and returns what the first choice for it was."""
+
+
+class Result(NamedTuple):
+    microseconds: float
+    errors: float
 
 
 def run(logs: Sequence[Sequence[Alert]] | None = None) -> list[Row]:
-    torch.set_num_threads(1)
-    label = "" if logs else ", synthetic"
-    parts = [split_history(log) for log in logs or [synthetic_alerts(1, 0)]]
-    seconds, top1 = _means([_ours(*part) for part in parts])
-    peers = {
-        name: _means([_peer(name, *part) for part in parts])
-        for name in ("DeepLog", "DeepCASE")
-        if find_spec(name.lower())
-    }
-    if not peers:
-        return [timed("predict", 1e6 * seconds, f"µs{label}", None, "DeepLog and DeepCASE")]
-    fastest, *others = sorted(peers, key=lambda name: peers[name][0])
-    best = max(peers, key=lambda name: peers[name][1])
-    names = {fastest: "predict"} | {name: f"predict_{name.lower()}" for name in others}
+    if logs:
+        return list(_rows("predict", "", logs))
+    large = list(attacks(LARGE_ALERTS, LARGE_HOSTS))
     return [
-        *(
-            timed(row, 1e6 * seconds, f"µs{label}", 1e6 * peers[name][0], name)
-            for name, row in names.items()
-        ),
-        timed(
-            "predict_errors", 1 - top1, f"share of top-1 missed{label}", 1 - peers[best][1], best
-        ),
+        *_rows("predict", ", synthetic", [synthetic_alerts(1, 0)]),
+        *_rows("predict_large", ", synthetic", [large]),
     ]
 
 
-def _means(results: Sequence[tuple[float, float]]) -> tuple[float, float]:
-    return fmean(seconds for seconds, _ in results), fmean(top1 for _, top1 in results)
+def _rows(prefix: str, label: str, logs: Sequence[Sequence[Alert]]) -> Iterator[Row]:
+    each: dict[str, list[Result]] = defaultdict(list)
+    for history, scored in map(split_history, logs):
+        for name, result in _results(history, scored[:_MOST_SCORED]):
+            each[name].append(result)
+    means = {name: Result(*map(fmean, zip(*all_, strict=True))) for name, all_ in each.items()}
+    peers = _installed()
+
+    def speed(name: str, ours: str, call: str, among: Sequence[str]) -> Row:
+        taken = {f"{peer} {call}": means[f"{peer} {call}"].microseconds for peer in among}
+        peer = min(taken, key=taken.__getitem__, default=" and ".join(PEERS))
+        return timed(prefix + name, means[ours].microseconds, f"µs{label}", taken.get(peer), peer)
+
+    def errors(name: str, ours: str) -> Row:
+        missed = {peer: means[f"{peer} forward"].errors for peer in peers}
+        peer = min(missed, key=missed.__getitem__, default=" and ".join(PEERS))
+        unit = f"share of top-1 missed{label}"
+        return timed(prefix + name, means[ours].errors, unit, missed.get(peer), peer)
+
+    yield speed("", "default", "predict", peers)
+    yield errors("_errors", "default")
+    for peer in peers:
+        yield speed(f"_{peer.lower()}", "default", "predict", [peer])
+        yield speed(f"_{peer.lower()}_forward", "default", "forward", [peer])
+    for variant in ("after", "member", "frozen"):
+        yield speed(f"_{variant}", variant, "predict", peers)
+    yield errors("_frozen_errors", "frozen")
 
 
-def _ours(history: Sequence[Alert], scored: Sequence[Alert]) -> tuple[float, float]:
-    forecaster = Forecaster()
+def _results(history: Sequence[Alert], scored: Sequence[Alert]) -> Iterator[tuple[str, Result]]:
+    def measure(start: Callable[[], Step]) -> Result:
+        return min(_measure(history, scored, start()) for _ in range(_REPEATS))
+
+    taught = Forecaster()
     for alert in history:
-        forecaster.observe(alert)
+        taught.observe(alert)
+    saved = list(taught.snapshot())
+    for variant in ("default", "after", "member", "frozen"):
+        yield variant, measure(lambda: _our_step(saved, variant))  # noqa: B023
+    for name in _installed():
+        # DeepLog draws a progress bar at each call, unless this is set before torch loads tqdm.
+        os.environ["TQDM_DISABLE"] = "1"
+        from forewarn.lab.bench.predict_peers import Peer
 
-    def step(alert: Alert) -> bool:
+        peer = Peer(name, history, scored)
+        for call, likeliest in zip(("predict", "forward"), peer.calls, strict=True):
+            with peer.serving():
+                result = measure(lambda: peer.stepper(likeliest))  # noqa: B023
+            yield f"{name} {call}", result
+
+
+def _installed() -> list[str]:
+    return [name for name in PEERS if find_spec(name.lower())]
+
+
+def _our_step(saved: list[bytes], variant: str) -> Step:
+    forecaster, learn = Forecaster(), variant != "frozen"
+    forecaster.restore(saved)
+    if variant == "member":
+        sketch = Policy().sketch
+        version = SharedVersion(1, SharedModel.random(), b"", sketch, empty_sketch(sketch))
+        forecaster.use_version(version)
+
+    def ask_then_observe(alert: Alert) -> str | None:
         forecast = forecaster.predict(alert.host or "")
+        forecaster.observe(alert, learn)
+        return forecast.next[0].signature if forecast.next else None
+
+    def observe_then_ask(alert: Alert) -> None:
         forecaster.observe(alert)
-        return [one.signature for one in forecast.next[:1]] == [alert.signature]
+        forecaster.predict(alert.host or "")
 
-    return _timed_top1(history, scored, step)
-
-
-def _peer(name: str, history: Sequence[Alert], scored: Sequence[Alert]) -> tuple[float, float]:
-    signatures = dict.fromkeys(alert.signature for alert in [*history, *scored])
-    ids = {signature: number for number, signature in enumerate(signatures, 1)}
-    recent: dict[str | None, deque[int]] = defaultdict(lambda: deque([0] * _CONTEXT, _CONTEXT))
-
-    def context_before(alert: Alert) -> list[int]:
-        context = list(recent[alert.host])
-        recent[alert.host].append(ids[alert.signature])
-        return context
-
-    contexts = torch.tensor(list(map(context_before, history)))
-    targets = torch.tensor([ids[alert.signature] for alert in history])
-    logits = _trained(name, len(ids) + 1, contexts, targets)
-
-    def step(alert: Alert) -> bool:
-        first, *_ = logits(torch.tensor([context_before(alert)]))[0].topk(3).indices.tolist()
-        return bool(first == ids[alert.signature])
-
-    with torch.inference_mode():
-        return _timed_top1(history, scored, step)
+    return observe_then_ask if variant == "after" else ask_then_observe
 
 
-def _trained(name: str, size: int, contexts: torch.Tensor, targets: torch.Tensor) -> Logits:
-    """At their own default sizes, with Adam, which suits them better than their default SGD."""
-    torch.manual_seed(0)
-    if name == "DeepCASE":
-        from deepcase.context_builder import ContextBuilder
-
-        builder = ContextBuilder(size, size, max_length=_CONTEXT)
-        builder.fit(
-            contexts, targets[:, None], _EPOCHS, _BATCH, 0.01, torch.optim.Adam, verbose=False
-        )
-        builder.eval()
-        return lambda context: builder(context)[0][:, 0]
-    from deeplog import DeepLog
-
-    model = DeepLog(size, 64, size)
-    optimiser = torch.optim.Adam(model.parameters(), 0.01)
-    for _ in range(_EPOCHS):
-        for batch in torch.split(torch.randperm(len(targets)), _BATCH):
-            optimiser.zero_grad()
-            torch.autograd.backward(
-                torch.nn.functional.nll_loss(model(contexts[batch]), targets[batch])
-            )
-            optimiser.step()
-    frozen: Logits = model.eval()
-    return frozen
-
-
-def _timed_top1(
-    history: Sequence[Alert], scored: Sequence[Alert], step: Callable[[Alert], bool]
-) -> tuple[float, float]:
-    seen, hits = {alert.host for alert in history}, []
-    start = time.perf_counter()
-    for alert in scored:
-        hit = step(alert)
+def _measure(history: Sequence[Alert], scored: Sequence[Alert], step: Step) -> Result:
+    start = time.thread_time()
+    choices = list(map(step, scored))
+    seconds = time.thread_time() - start
+    seen, missed = {alert.host for alert in history}, []
+    for alert, choice in zip(scored, choices, strict=True):
         if alert.host in seen:
-            hits.append(hit)
+            missed.append(choice != alert.signature)
         seen.add(alert.host)
-    return (time.perf_counter() - start) / len(scored), fmean(hits or [False])
+    return Result(1e6 * seconds / len(scored), fmean(missed or [True]))

@@ -105,6 +105,24 @@ def test_asking_changes_nothing():
     assert list(asked.snapshot()) == list(unasked.snapshot())
 
 
+def test_no_answer_is_kept_past_what_changes_it():
+    rules = dict.fromkeys((f"1:{9_000_000 + n}" for n in range(800)), Rule("Named"))
+    asked = Forecaster(ForecastSettings())
+    changes = {
+        60: lambda: list(asked.load_rules(rules)),
+        90: lambda: asked.use_version(counting_version(2)),
+        120: lambda: asked.forget(one.src),
+    }
+    for number, one in enumerate(attacks(150)):
+        asked.predict(one.host)
+        changes.get(number, lambda: asked.observe(one))()  # noqa: B023
+        if number % 10 == 0:
+            fresh = Forecaster(ForecastSettings(), rules if number >= 60 else {})
+            fresh.use_version(counting_version(2) if number >= 90 else None)
+            fresh.restore(asked.snapshot())
+            assert asked.predict(one.host) == fresh.predict(one.host)
+
+
 def test_the_three_lists_leave_out_what_they_should_at_any_length():
     alerts = [alert(n, n % 40, host="10.0.0.9") for n in range(200)]
     alerts += [alert(200 + n, n % 25) for n in range(100)]

@@ -99,9 +99,10 @@ def test_a_snapshot_is_restored_under_other_settings():
     assert set(signatures(restored.predict(HOST).next)) == {"1:0", "1:1", "1:2"}
 
 
-def test_a_newer_snapshot_is_refused():
-    with pytest.raises(ForewarnError, match=r"format 999.*upgrade"):
-        Forecaster().restore([msgspec.msgpack.encode({"format": 999})])
+@pytest.mark.parametrize(("found", "cure"), [(999, "upgrade"), (0, "delete")])
+def test_a_snapshot_of_another_format_is_refused(found, cure):
+    with pytest.raises(ForewarnError, match=f"format {found}.*{cure}"):
+        Forecaster().restore([msgspec.msgpack.encode({"format": found})])
 
 
 def test_a_forgotten_address_is_gone_as_a_host_and_as_a_source():

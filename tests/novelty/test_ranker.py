@@ -1,11 +1,9 @@
 import random
 
-import msgspec
 import numpy as np
 import pytest
 
-from forewarn.agent.novelty.ranker import FORMAT, NewSignatures
-from forewarn.core.errors import ForewarnError
+from forewarn.agent.novelty.ranker import NewSignatures
 from forewarn.core.sketch import LARGEST_COUNT, Sketch, SketchSpec, check_sketch
 from support.sketches import SPEC, version_from, version_of
 
@@ -165,11 +163,6 @@ def test_a_restart_changes_no_ranking():
     found = restarted.rank([SCAN, PROBE], None, 10)
     assert [new.signature for new in found] == [new.signature for new in expected]
     assert [n.probability for n in found] == pytest.approx([n.probability for n in expected])
-
-
-def test_state_of_a_newer_format_is_refused():
-    with pytest.raises(ForewarnError, match="upgrade"):
-        ranker_after().restore(msgspec.msgpack.encode({"format": FORMAT + 1, "site": "changed"}))
 
 
 def test_a_forgotten_address_is_gone_from_the_state():
