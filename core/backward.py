@@ -3,8 +3,6 @@
 The loss is a position's cross-entropy over the candidates, plus its mean over the embedding's hash
 tables, times the position's weight. Written out, this pass is several times quicker than torch's
 autograd on a CPU, and spares a gateway loading torch. The tests hold it to autograd and to Opacus.
-
-Every product is taken host-day by host-day, so that none affects another's rounding.
 """
 
 import math

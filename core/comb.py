@@ -23,6 +23,7 @@ _MOST_COLUMNS = 27
 class Comb(NamedTuple):
     """Lim and Lee's layout of an exponent: `columns` rounds, each a look-up in every table."""
 
+    bits: int
     width: int
     tables: int
     columns: int
@@ -30,7 +31,7 @@ class Comb(NamedTuple):
     @classmethod
     def best(cls, bits: int, count: int) -> "Comb":
         combs = (
-            cls(width, tables, math.ceil(bits / width / tables))
+            cls(bits, width, tables, math.ceil(bits / width / tables))
             for width in range(4, 13)
             for tables in range(1, min(_MOST_TABLES, _MOST_ENTRIES >> width) + 1)
         )
@@ -39,6 +40,12 @@ class Comb(NamedTuple):
             (comb for comb in combs if comb.columns <= _MOST_COLUMNS),
             key=lambda c: count * c.columns * (c.tables + 2) + 2 * c.tables * 2**c.width,
         )
+
+    def digits(self, table: int, column: int) -> int:
+        """How many of a table's entries lie within the exponent's length. That length is exact,
+        or whoever can take logarithms under its own key would see which comb was used."""
+        within = math.ceil((self.bits - column) / self.columns) - table * self.width
+        return 1 << min(max(within, 0), self.width)
 
 
 class _Table(NamedTuple):
@@ -54,14 +61,15 @@ def random_powers(n: int, h: int, comb: Comb, count: int) -> list[tuple[Any, Any
     modulus = n_squared << (-n_squared.bit_length() % 64)
     products = [xmpz(1) for _ in range(count)]  # These change in place.
     shifts = np.zeros((count, tables[0].shifts.shape[1]), np.uint64)
-    for _ in range(comb.columns):
+    for column in reversed(range(comb.columns)):
         for product in products:
             product *= product
             product %= modulus
         shifts *= 2
         # All take their look-up in one table before the next, while it is in the cache.
-        for table in tables:
-            digits = np.frombuffer(secrets.token_bytes(2 * count), "<u2") % 2**comb.width
+        for number, table in enumerate(tables):
+            drawn = np.frombuffer(secrets.token_bytes(2 * count), "<u2")
+            digits = drawn % comb.digits(number, column)
             shifts += table.shifts[digits]
             for product, base in zip(products, table.bases[digits].tolist(), strict=True):
                 product *= base

@@ -11,8 +11,6 @@ class Device(NamedTuple):
     xp: Any
     """Its array API namespace."""
     name: str
-    failures: tuple[type[Exception], ...] = ()
-    """Errors after which the CPU can do the work instead."""
 
 
 CPU = Device(np, "cpu")
@@ -20,9 +18,8 @@ CPU = Device(np, "cpu")
 
 def torch_device(name: str) -> Device:
     import array_api_compat.torch as xp
-    import torch
 
-    return Device(xp, name, (torch.OutOfMemoryError, torch.AcceleratorError))
+    return Device(xp, name)
 
 
 @cache
@@ -31,6 +28,7 @@ def best_device() -> Device:
         # Loading torch takes longer than most updates, so it waits for a sign of NVIDIA's driver.
         CDLL("libcuda.so.1")
         import torch
+
+        return torch_device("cuda") if torch.cuda.is_available() else CPU
     except (OSError, ImportError):
         return CPU
-    return torch_device("cuda") if torch.cuda.is_available() else CPU

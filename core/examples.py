@@ -70,6 +70,10 @@ def examples_of(day: HostDay, model: SharedModel, random: np.random.Generator) -
     )
 
 
+def padded_to_longest(examples: Examples) -> Examples:
+    return Examples._make(_padded(field, (MAX_POSITIONS,)) for field in examples)
+
+
 def _numbered(values: Sequence[Hashable]) -> tuple[list[Hashable], NDArray[np.int64]]:
     ids: dict[Hashable, int] = {}
     numbered = np.array([ids.setdefault(value, len(ids)) for value in values], np.int64)

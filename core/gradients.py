@@ -1,6 +1,7 @@
 """Per-host-day gradients, clipped and summed."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from forewarn.core.backward import host_day_gradients
 from forewarn.core.devices import CPU, Device
-from forewarn.core.examples import Examples
+from forewarn.core.examples import Examples, padded_to_longest
 from forewarn.core.model import ModelSpec, split_layers
 
 _CPU_POSITIONS = 240
@@ -44,7 +45,8 @@ def clipped_sum(
     columns = None if passed is None else xp.asarray(passed, device=device.name)
     total = np.zeros(len(weights if passed is None else passed))
     unclipped = clipped = 0
-    for batch in _batches(host_days, device):
+    for members in (_batches_by_shape if device is CPU else _batches_of_one_shape)(host_days):
+        batch = batch_of(members, device)
         gradients = host_day_gradients(xp, spec, layers, batch)
         gradients = gradients if columns is None else xp.take(gradients, columns, axis=1)
         gradients = xp.astype(gradients, xp.float64, copy=False)
@@ -63,30 +65,25 @@ def batch_of(host_days: Sequence[Examples], device: Device) -> Examples:
     return Examples(*(device.xp.asarray(field, device=device.name) for field in fields))
 
 
-def _batches(host_days: Iterable[Examples], device: Device) -> Iterator[Examples]:
-    """Host-days of one shape.
+# Hostile weights can amplify a difference in rounding, so a host-day's must not depend on which
+# others are present.
 
-    Hostile weights can amplify a difference in rounding, so a host-day's must not depend on which
-    others are present. numpy multiplies each host-day's matrices by themselves. torch chooses its
-    kernels by the whole batch's shape, so there all batches are filled up to one size.
-    """
+
+def _batches_by_shape(host_days: Iterable[Examples]) -> Iterator[Sequence[Examples]]:
+    """numpy multiplies each host-day's matrices by themselves, in a batch of any size."""
     waiting: dict[int, list[Examples]] = {}
-
-    def size(positions: int) -> int:
-        if device is CPU:
-            return min(_CPU_POSITIONS // positions, _MOST_CPU_HOST_DAYS)
-        return _GPU_HOST_DAYS
-
-    def stacked(positions: int) -> Examples:
-        members = waiting.pop(positions)
-        if device is not CPU:
-            filler = members[0]._replace(weight=np.zeros_like(members[0].weight))
-            members += [filler] * (size(positions) - len(members))
-        return batch_of(members, device)
-
     for examples in host_days:
         positions = len(examples.weight)
         waiting.setdefault(positions, []).append(examples)
-        if len(waiting[positions]) == size(positions):
-            yield stacked(positions)
-    yield from map(stacked, list(waiting))
+        if len(waiting[positions]) == min(_CPU_POSITIONS // positions, _MOST_CPU_HOST_DAYS):
+            yield waiting.pop(positions)
+    yield from waiting.values()
+
+
+def _batches_of_one_shape(host_days: Iterable[Examples]) -> Iterator[Sequence[Examples]]:
+    """torch chooses its kernels by the whole batch's shape. With one shape, the memory that a GPU
+    needs does not depend on the host-days either."""
+    longest = map(padded_to_longest, host_days)
+    while members := list(islice(longest, _GPU_HOST_DAYS)):
+        filler = members[0]._replace(weight=np.zeros_like(members[0].weight))
+        yield members + [filler] * (_GPU_HOST_DAYS - len(members))

@@ -60,8 +60,9 @@ def choose_policy(file: Path | None, model: str | None, epsilon: float | None) -
         raise ForewarnError(f"there is no model {model!r}; choose from {', '.join(MODELS)}")
     fields = msgspec.to_builtins(PAPERS_POLICY if model == "paper" else Policy())
     if file is not None:
-        chosen = msgspec.to_builtins(load_toml(file, Policy))
-        fields |= {key: chosen[key] for key in parse_toml(file)}
+        load_toml(file, Policy)  # for its errors, which name the place
+        for key, value in parse_toml(file).items():
+            fields[key] = fields[key] | value if isinstance(value, dict) else value
     if model is not None:
         fields["model"] = msgspec.to_builtins(MODELS[model])
     if epsilon is not None:

@@ -156,19 +156,15 @@ class Membership:
                 await trainer.start()
             while True:
                 await asyncio.sleep(contributor.pace.tick)
-                if (job := contributor.job) is None:
+                if contributor.job is None:
                     continue
                 try:
-                    update = await trainer.train(job)
-                    contributor.finish(update, time.time())
+                    contributor.finish(await trainer.train(contributor.job), time.time())
                     self._fault = None
                 except (TrainingFailed, *STORAGE_ERRORS) as error:
                     contributor.finish(None, time.time())
                     self._fault = str(error)
                     log.error("an update was lost", error=self._fault)
-                else:
-                    with suppress(TrainingFailed):  # The next job then makes its own.
-                        await trainer.prepare(job, update, contributor.pace.slot)
                 if not keep:
                     await trainer.stop()
         finally:

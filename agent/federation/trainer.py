@@ -1,6 +1,7 @@
 """Runs jobs in a low-priority child, so that the daemon stays quick and small."""
 
 import asyncio
+import math
 import os
 import sys
 import time
@@ -12,8 +13,11 @@ from typing import TypeVar
 import msgspec
 
 from forewarn.agent.federation.job import Job, Prepare, Train
+from forewarn.core.clock import DAY
 from forewarn.core.encrypted_update import public_key
-from forewarn.core.messages import Update
+from forewarn.core.layout import Layout
+from forewarn.core.messages import EpochKey, Update
+from forewarn.core.packing import Packing
 
 CHILD_MODULE = "forewarn.agent.federation.trainer_process"
 LENGTH_BYTES = 4
@@ -30,9 +34,8 @@ class Trainer:
     def __init__(self, database: Path) -> None:
         self._database = database
         self._child: Process | None = None
-        # Randomisers by epoch and slot. No slot is spent twice, so neither are they, even by
-        # an agent whose memory was restored from a snapshot.
-        self._stock: dict[tuple[bytes, int], bytes] = {}
+        # Randomisers by key and slot. The schedule spends no slot twice, so nor are they.
+        self._stock: dict[tuple[EpochKey, int], bytes] = {}
 
     async def start(self) -> Process:
         if self._child is None:
@@ -47,24 +50,12 @@ class Trainer:
         return self._child
 
     async def train(self, job: Job) -> Update:
-        randomisers = self._stock.pop((job.key.epoch, job.slot.number), b"")
+        if (job.key, job.slot.number) not in self._stock:
+            self._stock = {}
+            stock = await self._ask(_preparation(job), list[bytes], job.key.expiry)
+            self._stock = {(job.key, slot): one for slot, one in enumerate(stock, job.slot.number)}
+        randomisers = self._stock.pop((job.key, job.slot.number))
         return await self._ask(Train(job, randomisers), Update, job.key.expiry)
-
-    async def prepare(self, job: Job, made: Update, slot_seconds: float) -> None:
-        """Makes the randomisers of the coming slots, unless they are in stock.
-
-        A day's worth at once costs a third less than one slot's at a time.
-        """
-        key, size, following = job.key, len(made.ciphertexts), job.slot.number + 1
-        if (key.epoch, following) in self._stock:
-            return
-        self._stock = {}
-        under_key = int((key.expiry - time.time()) / slot_seconds)
-        updates = min(job.charter.policy.slots, under_key, _MOST_STOCK_BYTES // size)
-        if updates > 0:
-            request = Prepare(key, size // public_key(key).ciphertext_bytes, updates)
-            stock = await self._ask(request, list[bytes], key.expiry)
-            self._stock = {(key.epoch, slot): one for slot, one in enumerate(stock, following)}
 
     async def stop(self) -> None:
         child, self._child = self._child, None
@@ -86,3 +77,13 @@ class Trainer:
         except (asyncio.IncompleteReadError, OSError) as error:
             await self.stop()
             raise TrainingFailed("the training process failed; see the agent's log") from error
+
+
+def _preparation(job: Job) -> Prepare:
+    """For this slot and all until the key is replaced, half way through its life: made together,
+    they pay for larger tables. It comes before any alert is read, so it tells nothing of them."""
+    policy, key = job.charter.policy, public_key(job.key)
+    count = Packing(key.n, Layout(policy, job.task.gate).size).plaintexts
+    seconds = (job.key.issued + job.key.expiry) / 2 - time.time()
+    most = min(policy.slots, _MOST_STOCK_BYTES // (count * key.ciphertext_bytes))
+    return Prepare(job.key, count, max(min(math.ceil(seconds * policy.slots / DAY), most), 1))

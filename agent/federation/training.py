@@ -2,15 +2,16 @@
 
 import secrets
 from collections.abc import Callable, Iterable
-from functools import partial
 
+import numpy as np
 import structlog
 
 from forewarn.agent.federation.job import Job, Prepare
 from forewarn.core import paillier
-from forewarn.core.devices import CPU, best_device
+from forewarn.core.devices import CPU, Device, best_device
 from forewarn.core.encrypted_update import encrypt_update, public_key
-from forewarn.core.examples import HostDay
+from forewarn.core.examples import HostDay, examples_of
+from forewarn.core.gradients import clipped_sum
 from forewarn.core.layout import Layout
 from forewarn.core.messages import Update
 from forewarn.core.release import Assignment, release
@@ -23,13 +24,7 @@ def make_update(
     job: Job, host_days: Callable[[], Iterable[HostDay]], randomisers: bytes = b""
 ) -> Update:
     assignment = assignment_of(job)
-    release_on, device = partial(release, assignment, host_days), best_device()
-    try:
-        values = release_on(device)
-    except device.failures as error:
-        # Nothing of the first try has left, so the second costs no more privacy.
-        log.warning("the GPU failed, so training on the CPU", error=str(error).partition("\n")[0])
-        values = release_on(CPU)
+    values = release(assignment, host_days, _working_device(assignment))
     ready = paillier.from_bytes(randomisers, public_key(job.key).ciphertext_bytes)
     blank, seal_key = blank_update(job), job.charter.seal_key
     return encrypt_update(blank, values, assignment.layout, job.key, seal_key, job.member, ready)
@@ -63,3 +58,18 @@ def blank_update(job: Job) -> Update:
         coordinator_seed=b"",
         keyholder_seed=b"",
     )
+
+
+def _working_device(assignment: Assignment) -> Device:
+    """Tried before any alert is read. Devices round differently and hostile weights amplify that,
+    so no host-day may have a say in the choice; a GPU that fails later loses the update."""
+    if (device := best_device()) is CPU:
+        return CPU
+    model, blank = assignment.version.model, HostDay(("", ""), (0, 0), (0, 0))
+    trial = [examples_of(blank, model, np.random.default_rng())]
+    try:
+        clipped_sum(model.spec, model.weights, trial, 1, assignment.layout.passed, device)
+    except RuntimeError as error:  # torch's errors of memory, the driver and cuBLAS
+        log.warning("the GPU failed, so training on the CPU", error=str(error).partition("\n")[0])
+        return CPU
+    return device

@@ -14,8 +14,8 @@ from forewarn.agent.federation.job import Job
 from forewarn.agent.federation.tables import add_tables
 from forewarn.agent.federation.trainer import Trainer
 from forewarn.agent.store import DATABASE_NAME, Store
-from forewarn.core.clock import DAY
 from forewarn.core.policy import Policy
+from forewarn.keyholder.epoch import LIFETIME_SECONDS
 from forewarn.keyholder.protocol import KeySettings
 from forewarn.lab.bench.row import Row
 from forewarn.lab.federation import FIRST_DAY, Federation
@@ -54,7 +54,8 @@ def first_job() -> Job:
     while not jobs:
         federation.run(1)
     # The federation's time is simulated, and the trainer's deadline is not.
-    return replace(jobs[0], key=replace(jobs[0].key, expiry=time.time() + DAY))
+    now = time.time()
+    return replace(jobs[0], key=replace(jobs[0].key, issued=now, expiry=now + LIFETIME_SECONDS))
 
 
 async def _one_day(job: Job, database: Path) -> tuple[float, int]:
@@ -63,7 +64,6 @@ async def _one_day(job: Job, database: Path) -> tuple[float, int]:
     for number in range(slots):
         job = replace(job, slot=job.slot._replace(number=number))
         update = await trainer.train(job)
-        await trainer.prepare(job, update, DAY / slots)
         await trainer.stop()
         size += len(update.ciphertexts)
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, size

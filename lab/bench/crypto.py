@@ -12,9 +12,11 @@ from msgspec.structs import replace
 
 from forewarn.agent.federation.training import blank_update
 from forewarn.core import paillier
+from forewarn.core.clock import DAY
 from forewarn.core.encrypted_update import encrypt_plaintexts
 from forewarn.core.packing import MAX_WEIGHT_IN_SUM, Packing, quantise
 from forewarn.core.policy import KEY_BITS
+from forewarn.keyholder.protocol import ROTATION_SECONDS
 from forewarn.lab.bench.contribution import first_job
 from forewarn.lab.bench.row import Row, timed
 from forewarn.lab.bench.timing import best_seconds
@@ -35,7 +37,8 @@ def _rows(suffix: str, count: int) -> list[Row]:
     public, values = key.public, np.random.default_rng(0).normal(size=count)
     n, h = (number.to_bytes(public.plaintext_bytes) for number in public)
     epoch = replace(job.key, n=n, h=h)
-    packing, slots = Packing(public.n, count), job.charter.policy.slots
+    packing = Packing(public.n, count)
+    slots = job.charter.policy.slots * ROTATION_SECONDS // DAY  # under one key
 
     def packed() -> list[int]:
         return packing.pack(quantise(values))
@@ -47,7 +50,7 @@ def _rows(suffix: str, count: int) -> list[Row]:
         blank, seal_key = blank_update(job), job.charter.seal_key
         return encrypt_plaintexts(blank, packed(), epoch, seal_key, job.member, ready).ciphertexts
 
-    day = best_seconds(lambda: [encrypt(prepare()) for _ in range(slots)], 1)
+    per_key = best_seconds(lambda: [encrypt(prepare()) for _ in range(slots)], 1)
     ours = best_seconds(lambda: encrypt(prepare()))
     online = best_seconds(partial(encrypt, prepare()), 1)
     updates = [paillier.from_bytes(encrypt(prepare()), public.ciphertext_bytes)] * _UPDATES
@@ -58,7 +61,9 @@ def _rows(suffix: str, count: int) -> list[Row]:
     return [
         timed(f"encrypt{suffix}", ours, unit, heu, _HEU),
         timed(f"encrypt_phe{suffix}", ours, unit, phe, f"phe, scaled from {_PHE_SAMPLE}"),
-        timed(f"encrypt_day{suffix}", day / slots, f"{unit}, with our tables' cost", heu, _HEU),
+        timed(
+            f"encrypt_cold{suffix}", per_key / slots, f"{unit}, with our tables' cost", heu, _HEU
+        ),
         timed(f"encrypt_online{suffix}", online, unit, heu, _HEU),
         timed(f"open{suffix}", opening, f"{unit} of {_UPDATES} updates", heu_opening, _HEU),
     ]

@@ -50,6 +50,7 @@ def test_a_policy_file_is_laid_over_the_models_own_defaults(tmp_path):
     (file := tmp_path / "policy.toml").write_text("slots = 5\n[sketch]\nwidth = 100\n")
     policy = choose_policy(file, "paper", 2)
     assert (policy.slots, policy.epsilon, policy.sketch.width) == (5, 2, 100)
+    assert policy.sketch.budget_share == PAPERS_POLICY.sketch.budget_share
     assert (policy.model, policy.gate_share) == (MODELS["paper"], PAPERS_POLICY.gate_share)
     with pytest.raises(ForewarnError, match="choose from default, paper, large"):
         choose_policy(file, "huge", None)

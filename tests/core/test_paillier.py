@@ -44,12 +44,12 @@ def test_phe_decrypts_ours_and_ours_decrypt_and_add_phes():
     assert KEY.decrypt(mixed) == [7 * plaintext % N for plaintext in plaintexts]
 
 
-@pytest.mark.parametrize("planned", [0, 1600])
+@pytest.mark.parametrize("planned", [0, 160, 1600])
 def test_a_randomiser_is_h_to_the_n_to_a_fresh_power_of_half_the_keys_length(monkeypatch, planned):
     drawn, draw = [], secrets.token_bytes
     monkeypatch.setattr(secrets, "token_bytes", lambda size: drawn.append(draw(size)) or drawn[-1])
     made = paillier.randomisers(KEY.public, 2, planned)
-    width, tables, columns = Comb.best(1024, max(planned, 2))
+    _, width, tables, columns = Comb.best(1024, max(planned, 2))
     assert width * tables * columns >= 1024 and made[0] != made[1]
     digits = np.frombuffer(b"".join(drawn), "<u2").reshape(columns, tables, 2)[::-1]
     for number, randomiser in enumerate(made):
@@ -59,13 +59,13 @@ def test_a_randomiser_is_h_to_the_n_to_a_fresh_power_of_half_the_keys_length(mon
             for (column, table), digit in np.ndenumerate(digits[..., number])
             for bit in range(width)
         )
-        assert randomiser == pow(KEY.public.h, N * exponent, N * N)
+        assert randomiser == pow(KEY.public.h, N * (exponent % 2**1024), N * N)
 
 
 @pytest.mark.parametrize("bits", [2048, 3072, 4096])
 @pytest.mark.parametrize("count", [1, 160, 10**6])
 def test_a_comb_covers_its_exponent_and_its_limbs_cannot_overflow(bits, count):
-    width, tables, columns = Comb.best(bits // 2, count)
+    _, width, tables, columns = Comb.best(bits // 2, count)
     assert width * tables * columns >= bits // 2
     assert tables * (2**columns - 1) * (2**32 - 1) < 2**64
 

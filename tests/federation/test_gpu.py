@@ -8,6 +8,7 @@ from structlog.testing import capture_logs
 
 from forewarn.agent.federation import training
 from forewarn.core.devices import torch_device
+from forewarn.lab.bench.contribution import first_job
 from forewarn.lab.federation import FIRST_DAY
 from support.federations import SLOT, small_federation
 from support.host_days import random_host_days
@@ -44,13 +45,38 @@ def test_a_gpu_out_of_memory_costs_one_log_line_and_no_update():
         torch.cuda.set_per_process_memory_fraction(1.0)
 
 
-def test_members_train_through_torch_and_fall_back_when_it_runs_out_of_memory(monkeypatch):
+@pytest.fixture
+def device(monkeypatch):
+    """torch on the CPU runs the very code that a GPU does."""
     device = torch_device("cpu")
     monkeypatch.setattr(training, "best_device", lambda: device)
+    return device
+
+
+def test_members_train_through_torch(device):
     assert trained_federation() == []
 
+
+def test_no_host_day_has_a_say_in_the_device_or_in_the_memory_it_needs(device, monkeypatch):
+    shapes, empty, job = [], device.xp.empty, first_job()
+
+    def room_for_three_batches(shape, **options):
+        shapes.append(shape)
+        if len(shapes) > 3:
+            raise torch.OutOfMemoryError("out of memory")
+        return empty(shape, **options)
+
+    monkeypatch.setattr(device.xp, "empty", room_for_three_batches)
+    training.make_update(job, random_host_days(1).copy)
+    with pytest.raises(torch.OutOfMemoryError):
+        training.make_update(job, random_host_days(20).copy)
+    assert len(set(shapes)) == 1
+
+
+@pytest.mark.parametrize("failure", [torch.OutOfMemoryError, RuntimeError])
+def test_a_device_that_fails_its_trial_gives_way_to_the_cpu(device, monkeypatch, failure):
     def exhausted(*arguments, **options):
-        raise torch.OutOfMemoryError("out of memory\nand much advice")
+        raise failure("out of memory\nand much advice")
 
     monkeypatch.setattr(device.xp, "empty", exhausted)
     lines = trained_federation()
@@ -62,6 +88,7 @@ def test_training_needs_no_torch():
 import sys
 sys.modules["torch"] = sys.modules["array_api_compat"] = None
 from forewarn.core.policy import Policy
+from forewarn.lab.bench.contribution import first_job
 from forewarn.lab.federation import train_encrypted
 from forewarn.lab.synthetic import synthetic_alerts
 print(train_encrypted([synthetic_alerts(n, 0, 5, 10) for n in range(3)], Policy(slots=4)).number)

@@ -29,7 +29,8 @@ def first_job(key_life=10 * SLOT):
     federation, jobs = small_federation(1), []
     federation.members[0].make_update = jobs.append
     federation.run(3 * SLOT)
-    return replace(jobs[0], key=replace(jobs[0].key, expiry=time.time() + key_life))
+    now = time.time()
+    return replace(jobs[0], key=replace(jobs[0].key, issued=now, expiry=now + key_life))
 
 
 def later(job, slots):
@@ -45,27 +46,25 @@ def randomisers_in(ciphertexts, job):
 async def test_each_slot_uses_the_randomisers_made_ahead_for_it_and_none_twice(trainer):
     job = first_job()
     updates = [await trainer.train(job)]
-    await trainer.prepare(job, updates[0], SLOT)
     await trainer.stop()
     stock = dict(trainer._stock)
-    assert len(stock) == POLICY.slots
+    assert len(stock) == POLICY.slots - 1
     for slots in (1, 3):
         updates.append(await trainer.train(later(job, slots)))
-        ahead = stock[job.key.epoch, job.slot.number + slots]
+        ahead = stock[job.key, job.slot.number + slots]
         assert randomisers_in(updates[-1].ciphertexts, job) == randomisers_in(ahead, job)
     updates.append(await trainer.train(later(job, 1)))
     used = [randomisers_in(update.ciphertexts, job) for update in updates]
     assert len(set.union(*used)) == sum(map(len, used))
 
 
-async def test_randomisers_die_with_their_key(trainer):
-    job = first_job(key_life=2.5 * SLOT)
-    await trainer.prepare(job, await trainer.train(job), SLOT)
+async def test_randomisers_serve_one_key_until_its_rotation_whatever_its_epoch_is_called(trainer):
+    job = first_job(key_life=5 * SLOT)
+    await trainer.train(job)
     old = b"".join(trainer._stock.values())
     assert len(trainer._stock) == 2
 
-    job = replace(later(job, 1), key=first_job().key)
+    job = replace(later(job, 1), key=replace(job.key, h=b"\x05"))
     update = await trainer.train(job)
     assert not randomisers_in(update.ciphertexts, job) & randomisers_in(old, job)
-    await trainer.prepare(job, update, SLOT)
-    assert {epoch for epoch, _ in trainer._stock} == {job.key.epoch}
+    assert {key for key, _ in trainer._stock} == {job.key}
