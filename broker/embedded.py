@@ -1,7 +1,6 @@
 """A broker for trials and small federations, with nothing else to install."""
 
 import asyncio
-import ssl
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -12,8 +11,9 @@ from amqtt.broker import Broker
 from amqtt.errors import AMQTTError, CodecError, MQTTError, NoDataError
 
 from forewarn.broker.gatekeeper import CheckedReader
+from forewarn.broker.tls import ServerTls
 from forewarn.core.admission import Admission
-from forewarn.core.broker_files import AUTHORITY, CERTIFICATE, KEY, REVOKED, broker_address
+from forewarn.core.broker_files import broker_address
 from forewarn.core.errors import ForewarnError
 from forewarn.core.lifetime import forever, on_hangup
 from forewarn.core.systemd import keep_alive
@@ -35,8 +35,8 @@ async def run_broker(folder: Path, listen: Address | None = None) -> None:
     address = broker_address(folder)
     address = listen or address
     # amqtt's own listener lets a client in without a certificate.
-    context = _secured(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), folder)
-    on_hangup(partial(_reload, context, folder))
+    tls = ServerTls(folder)
+    on_hangup(tls.reload)
     broker = Broker(_CONFIGURATION)
     await broker.start()
     try:
@@ -44,7 +44,7 @@ async def run_broker(folder: Path, listen: Address | None = None) -> None:
             partial(_serve, broker, Admission()),
             address.host,
             address.port,
-            ssl=context,
+            ssl=tls.listening,
             ssl_handshake_timeout=_CONNECT_SECONDS,
             backlog=1024,
         )
@@ -58,32 +58,6 @@ async def run_broker(folder: Path, listen: Address | None = None) -> None:
         await forever()
     finally:
         server.close()
-
-
-def _secured(context: ssl.SSLContext, folder: Path) -> ssl.SSLContext:
-    try:
-        context.load_cert_chain(folder / CERTIFICATE, folder / KEY)
-        context.load_verify_locations(folder / AUTHORITY)
-        context.load_verify_locations(folder / REVOKED)
-    except OSError as error:
-        raise ForewarnError(
-            f"cannot use the certificates in {folder}: {error}; copy the coordinator's again"
-        ) from error
-    context.verify_mode = ssl.CERT_REQUIRED
-    context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
-    context.minimum_version = ssl.TLSVersion.TLSv1_3
-    return context
-
-
-def _reload(context: ssl.SSLContext, folder: Path) -> None:
-    """Connections stay. A trial comes first, as a load that fails half way spoils a context."""
-    try:
-        _secured(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), folder)
-        _secured(context, folder)
-    except ForewarnError as error:
-        log.error("the old certificates stay", error=str(error))
-    else:
-        log.info("certificates reloaded")
 
 
 async def _serve(

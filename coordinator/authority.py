@@ -66,7 +66,7 @@ class Authority:
             x509.RevokedCertificateBuilder(_serial(_named(name)), _LONG_AGO).build()
             for name in names
         ]
-        # Of two lists, OpenSSL takes the later, which must be the longer.
+        # Mosquitto keeps old lists over a reload, and takes the latest: that must be the longest.
         issued = _LONG_AGO + timedelta(seconds=len(names))
         builder = x509.CertificateRevocationListBuilder(self._name, issued, _NEVER, [], revoked)
         return builder.sign(self._identity.key, None).public_bytes(Encoding.PEM)
