@@ -75,6 +75,7 @@ def news_views(now: Situation) -> Views:
             (latest, now.latest_attacker.before),
         ),
         "lately, while the site's latest source was at work": (site.sender,),
+        "after what this host has sent": ((last, now.outgoing_since),),
         "after a pause of this length": (
             (last, pause),
             (host, last, pause),

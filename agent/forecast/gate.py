@@ -19,7 +19,7 @@ RATE = 0.006
 _SETTLING_ALERTS = 1000
 _LEAST_RATE = RATE / 8
 _SITUATION_RATE = 2.5  # times the others', as its features are few
-_QUICK_RATE = np.array(0.02, np.float32)
+_QUICK_RATE = np.array(0.01, np.float32)
 _QUICK_DECAY = 0.9
 
 # A step learns from the new alerts and as many remembered ones, with the news, and then likewise

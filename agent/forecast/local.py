@@ -43,7 +43,7 @@ def _feature_recipes(
     """A feature is log(1 + weights · votes) times a scale."""
     each = np.eye(_VOTERS)[experts]
     return [
-        *((60 * expert, 0.25) for expert in each),
+        *((200 * expert, 0.22) for expert in each),
         (500 * each.mean(0), 0.5),
         (5 * each.mean(0), 1.0),
         *((np.r_[np.zeros(len(EXPERTS)), weights / _MARK_VOTES], 0.55) for weights in sums),

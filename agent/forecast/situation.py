@@ -43,6 +43,8 @@ class Situation:
         key = address_key(host.name)
         self.attacker, self.latest_attacker = senders.last(sender), senders.last(traffic.sender)
         self.attacker_since = self.attacker.signature * (self.attacker.step > host.step)
+        outgoing = senders.last(key)
+        self.outgoing_since = outgoing.signature * (outgoing.step > host.step)
         self.relation = (
             traffic.host == key,
             traffic.sender == key,
