@@ -58,6 +58,7 @@ async def run_broker(folder: Path, listen: Address | None = None) -> None:
         await forever()
     finally:
         server.close()
+        await broker.shutdown()
 
 
 async def _serve(

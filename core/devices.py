@@ -1,10 +1,14 @@
 """Where training runs: numpy on the CPU, or torch on a GPU."""
 
+import logging
 from ctypes import CDLL
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+
+# Not structlog's, which writes to stdout in commands that have not set it up.
+log = logging.getLogger(__name__)
 
 
 class Device(NamedTuple):
@@ -29,6 +33,9 @@ def best_device() -> Device:
         CDLL("libcuda.so.1")
         import torch
 
-        return torch_device("cuda") if torch.cuda.is_available() else CPU
+        if torch.cuda.is_available():
+            return torch_device("cuda")
+        log.warning("NVIDIA's driver is here but torch finds no GPU, so training on the CPU")
     except (OSError, ImportError):
-        return CPU
+        pass
+    return CPU

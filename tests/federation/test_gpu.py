@@ -7,6 +7,7 @@ import torch
 from structlog.testing import capture_logs
 
 from forewarn.agent.federation import training
+from forewarn.core import devices
 from forewarn.core.devices import torch_device
 from forewarn.lab.bench.contribution import first_job
 from forewarn.lab.federation import FIRST_DAY
@@ -81,6 +82,13 @@ def test_a_device_that_fails_its_trial_gives_way_to_the_cpu(device, monkeypatch,
     monkeypatch.setattr(device.xp, "empty", exhausted)
     lines = trained_federation()
     assert len(lines) >= 3 and {line["error"] for line in lines} == {"out of memory"}
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU")
+def test_a_driver_without_a_gpu_is_mentioned(monkeypatch, caplog):
+    monkeypatch.setattr(devices, "CDLL", lambda name: None)
+    assert devices.best_device.__wrapped__() is devices.CPU
+    assert "finds no GPU" in caplog.text
 
 
 def test_training_needs_no_torch():

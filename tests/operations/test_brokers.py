@@ -242,3 +242,14 @@ async def test_a_flood_is_cut_off_and_the_others_are_answered_all_along(rig, oth
         while flooding.cancel():
             await asyncio.sleep(0.05)
     assert sent > 50
+
+
+async def test_a_broker_stops_cleanly_with_members_connected(rig, other):
+    broker, log = rig.processes["broker"], rig.folder / "broker.log"
+    with suppress(aiomqtt.MqttError):
+        async with connected(other, timeout=2) as member:
+            await member.ask()
+            before = log.stat().st_size
+            rig.stop("broker")
+    assert broker.returncode == 0 and b"Traceback" not in log.read_bytes()[before:]
+    rig.start("broker")
