@@ -35,11 +35,13 @@ class Comb(NamedTuple):
             for width in range(4, 13)
             for tables in range(1, min(_MOST_TABLES, _MOST_ENTRIES >> width) + 1)
         )
-        # A squaring, like making a table's entry, costs about two look-ups.
-        return min(
-            (comb for comb in combs if comb.columns <= _MOST_COLUMNS),
-            key=lambda c: count * c.columns * (c.tables + 2) + 2 * c.tables * 2**c.width,
-        )
+        fitting = (comb for comb in combs if comb.columns <= _MOST_COLUMNS)
+        return min(fitting, key=lambda comb: comb.cost(count))
+
+    def cost(self, count: int) -> float:
+        """In look-ups. As measured, a squaring is worth two and a half, and a table's entry two."""
+        each = self.tables * self.columns + 2.5 * (self.columns - 1)
+        return count * each + 2 * self.tables * 2**self.width
 
     def digits(self, table: int, column: int) -> int:
         """How many of a table's entries lie within the exponent's length. That length is exact,
@@ -75,13 +77,13 @@ def random_powers(n: int, h: int, comb: Comb, count: int) -> list[tuple[Any, Any
                 product *= base
                 product %= modulus
     return [
-        (mpz(product) % n_squared, _joined(limbs) + (_joined(limbs >> 32) << 32))
-        for product, limbs in zip(products, shifts, strict=True)
+        (mpz(product) % n_squared, low + (high << 32))
+        for product, low, high in zip(products, _joined(shifts), _joined(shifts >> 32), strict=True)
     ]
 
 
-def _joined(limbs: NDArray[np.uint64]) -> Any:
-    return mpz.from_bytes(limbs.astype("<u4").tobytes(), "little")
+def _joined(limbs: NDArray[np.uint64]) -> list[Any]:
+    return [mpz.from_bytes(row.tobytes(), "little") for row in limbs.astype("<u4")]
 
 
 @lru_cache(maxsize=1)
@@ -104,7 +106,7 @@ def _tables(modulus: int, h: int, comb: Comb) -> list[_Table]:
                 )
             power = gmpy2.powmod(power, 2**comb.columns, n * n)
         # Copied, so that the bases lie close together in memory.
-        bases = np.array([base + 0 for base, _, _ in entries], object)
+        bases = np.fromiter((base + 0 for base, _, _ in entries), object)
         shifts = b"".join(shift.to_bytes(4 * limbs, "little") for _, shift, _ in entries)
         tables.append(_Table(bases, np.frombuffer(shifts, "<u4").reshape(-1, limbs)))
     return tables
