@@ -1,16 +1,25 @@
 """The count experts. Each is a view of the situation, under which the site counts what came next.
 
 Views hold only integers, whose hashes are the same in every process. They are grouped by the words
-in which an explanation names them. Those that begin with "lately" forget within a few visits.
+in which an explanation names them. Words before a comma may give them a short memory.
 """
 
+from forewarn.agent.forecast.counts import Memory
 from forewarn.agent.forecast.situation import Situation, balance
 
 Views = dict[str, tuple[object, ...]]
 
 
-def decay_per_visit(words: str) -> float:
-    return 0.65 if words.startswith("lately") else 0.995
+_SHORT_MEMORIES = {
+    "lately": Memory(kept_per_visit=0.65),
+    "in the last seconds": Memory(half_life_seconds=3),
+    "in the last minutes": Memory(half_life_seconds=60),
+    "in the last hour": Memory(half_life_seconds=1200),
+}
+
+
+def memory_of(words: str) -> Memory:
+    return _SHORT_MEMORIES.get(words.partition(",")[0], Memory())
 
 
 def own_views(now: Situation) -> Views:
@@ -25,7 +34,7 @@ def own_views(now: Situation) -> Views:
         "after the same last few alerts": (two, past[:4], past[:6], past[:10], past[:20]),
         "lately, after the same two alerts": (two,),
         "on this host, after any signature": (host,),
-        "lately on this host, after any signature": (host,),
+        "lately, on this host, after any signature": (host,),
         "at this point of a host's history": ((last, alerts if alerts < 8 else 0),),
         "after an alert from this source": (attacker, (attacker, two), (host, attacker, last)),
         "lately, after this alert from this source": ((attacker, last),),
@@ -97,5 +106,13 @@ def news_views(now: Situation) -> Views:
             (last, site.port),
         ),
         "lately, after the site's latest alert": (latest,),
+        "in the last seconds, at this site": (0,),
+        "in the last seconds, on this host": (host,),
+        "in the last seconds, after the same signature": (last,),
+        "in the last minutes, at this site": (0,),
+        "in the last minutes, on this host": (host,),
+        "in the last minutes, after the same signature": (last, (host, last)),
+        "in the last hour, on this host": (host,),
+        "in the last hour, after the same alerts": (last, two),
         "on this host at this point of the minute": ((host, last, int(site.clock.now) % 60 // 3),),
     }

@@ -1,7 +1,7 @@
 """What followed each context: fading counts in one hashed table of fixed size."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,16 +13,20 @@ KEPT = 8
 """Signatures counted in one context."""
 HELD_BACK = 0.5
 """Added to a total, for what has not been counted."""
-HALF_LIFE_SECONDS = 30 * 86_400.0
 
 # Constants are arrays, as numpy takes longer to convert a number than to multiply by it.
 # A context's lease runs this many alerts longer each time that its count grows e-fold.
 _LEASE_STEPS = np.array(20_000, np.float32)
 _BUCKETS, _WAYS = np.array(ROWS // WAYS - 1), np.array(WAYS)
-_FADING = np.array(-1 / HALF_LIFE_SECONDS, np.float32)
+_MOST_HALVINGS = np.array(-40.0)
 _ZERO, _HELD_BACK, _ONE = (np.array(number, np.float32) for number in (0, HELD_BACK, 1))
 _ONES = np.ones(KEPT, np.float32)
 _WHOLE_ROW = np.dtype((np.void, 4 * KEPT))
+
+
+class Memory(NamedTuple):
+    kept_per_visit: float = 0.995
+    half_life_seconds: float = 30 * 86_400.0
 
 
 class Followers(msgspec.Struct, gc=False):
@@ -41,15 +45,16 @@ class Followers(msgspec.Struct, gc=False):
 class ContextCounts:
     """A new context takes the row whose lease ends first, so nothing is ever pruned or resized."""
 
-    def __init__(self, decays: Sequence[float]) -> None:
-        """Each look-up is of one context for each decay: what a visit leaves of its counts."""
-        self._decays = np.array(decays, np.float32)
+    def __init__(self, memories: Sequence[Memory]) -> None:
+        """Each look-up is of one context for each of these."""
+        self._decays = np.array([memory.kept_per_visit for memory in memories], np.float32)
+        self._fading = np.array([-1 / memory.half_life_seconds for memory in memories])
         # Without a faster decay, old favourites would keep a full row for themselves.
         self._crowded_decays = self._decays * 0.985
-        self._starts = np.arange(len(decays)) * KEPT
+        self._starts = np.arange(len(memories)) * KEPT
         self._keys = np.zeros((ROWS // WAYS, WAYS), np.int64)
         self._leases = np.zeros((ROWS // WAYS, WAYS), np.int64)
-        self._seen = np.zeros(ROWS, np.float32)
+        self._seen = np.zeros(ROWS, np.float64)
         self._signatures = np.zeros((ROWS, KEPT), np.int32)
         self._counts = np.zeros((ROWS, KEPT), np.float32)
         self._signature_rows = self._signatures.view(_WHOLE_ROW)
@@ -67,7 +72,8 @@ class ContextCounts:
         leases = self._leases.take(buckets, 0)
         np.putmask(leases, self._keys.take(buckets, 0) == keys[:, None], -1)
         rows = buckets * _WAYS + leases.argmin(1)
-        kept = np.exp2(np.abs(self._seen.take(rows) - time) * _FADING)
+        halvings = np.abs(self._seen.take(rows) - time) * self._fading
+        kept = np.exp2(np.maximum(halvings, _MOST_HALVINGS).astype(np.float32))
         kept[self._keys.take(rows) != keys] = 0
         counts = self._counts.take(rows, 0) * kept[:, None]
         return Followers(rows, keys, self._signatures.take(rows, 0), counts, counts.dot(_ONES))

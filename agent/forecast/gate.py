@@ -13,8 +13,8 @@ CANDIDATES = 12
 """The first stands for all other signatures."""
 UNITS = 32
 REMEMBERED = 1024
-ALERTS_PER_STEP = 8
-RATE = 0.006
+ALERTS_PER_STEP = 4
+RATE = 0.004
 # The rate falls at first, but only so far: the gate has to follow a site that changes.
 _SETTLING_ALERTS = 1000
 _LEAST_RATE = RATE / 8
@@ -22,9 +22,9 @@ _SITUATION_RATE = 2.5  # times the others', as its features are few
 _QUICK_RATE = np.array(0.01, np.float32)
 _QUICK_DECAY = 0.9
 
-# A step learns from the new alerts and as many remembered ones, with the news, and then likewise
-# without. Irrational strides spread the remembered ones, more of them recent than old.
-_HALF_BATCH = 2 * ALERTS_PER_STEP
+# A step learns from the new alerts and twice as many remembered ones, with the news, and then
+# likewise without. Irrational strides spread the remembered ones, more of them recent than old.
+_HALF_BATCH = 3 * ALERTS_PER_STEP
 _BATCH = 2 * _HALF_BATCH
 _IS_NEW = np.arange(_BATCH) % _HALF_BATCH < ALERTS_PER_STEP
 _NEW_AGES = _IS_NEW * (np.arange(_BATCH) % ALERTS_PER_STEP)

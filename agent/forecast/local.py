@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forewarn.agent.forecast import recency
-from forewarn.agent.forecast.contexts import decay_per_visit, news_views, own_views
+from forewarn.agent.forecast.contexts import memory_of, news_views, own_views
 from forewarn.agent.forecast.counts import KEPT, ContextCounts, Followers
 from forewarn.agent.forecast.gate import CANDIDATES, Floats, Gate, Layout
 from forewarn.agent.forecast.hosts import Host
@@ -87,7 +87,7 @@ class Assessment(msgspec.Struct, gc=False):
 
 class LocalPredictor:
     def __init__(self) -> None:
-        self._counts = ContextCounts([decay_per_visit(words) for words in EXPERTS])
+        self._counts = ContextCounts([memory_of(words) for words in EXPERTS])
         self._gate = Gate(_LAYOUT)
         self.arrays = [*self._counts.arrays, *self._gate.arrays]
 
