@@ -11,7 +11,7 @@ from amqtt.broker import Broker
 from amqtt.errors import AMQTTError, CodecError, MQTTError, NoDataError
 
 from forewarn.broker.gatekeeper import CheckedReader
-from forewarn.broker.tls import ServerTls
+from forewarn.broker.tls import ServerTls, hush_bad_server_names
 from forewarn.core.admission import Admission
 from forewarn.core.broker_files import broker_address
 from forewarn.core.errors import ForewarnError
@@ -36,6 +36,7 @@ async def run_broker(folder: Path, listen: Address | None = None) -> None:
     address = listen or address
     # amqtt's own listener lets a client in without a certificate.
     tls = ServerTls(folder)
+    hush_bad_server_names()
     on_hangup(tls.reload)
     broker = Broker(_CONFIGURATION)
     await broker.start()

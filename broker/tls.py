@@ -1,6 +1,7 @@
 """The embedded broker's side of TLS, which a reload replaces whole."""
 
 import ssl
+import sys
 from pathlib import Path
 
 import structlog
@@ -9,6 +10,13 @@ from forewarn.core.broker_files import AUTHORITY, CERTIFICATE, KEY, REVOKED
 from forewarn.core.errors import ForewarnError
 
 log = structlog.get_logger()
+
+
+def hush_bad_server_names() -> None:
+    """Python refuses a name that is not ASCII with a traceback, so anybody could fill the log."""
+    sys.unraisablehook = lambda error: (
+        None if error.exc_type is UnicodeDecodeError else sys.__unraisablehook__(error)
+    )
 
 
 class ServerTls:

@@ -1,5 +1,6 @@
 """Per-host-day gradients, clipped and summed."""
 
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -43,10 +44,9 @@ def clipped_sum(
     np.empty(30 << 20, np.uint8)
     layers = split_layers(spec, xp.asarray(weights.copy(), device=device.name))
     columns = None if passed is None else xp.asarray(passed, device=device.name)
-    total = np.zeros(len(weights if passed is None else passed))
-    unclipped = clipped = 0
-    for members in (_batches_by_shape if device is CPU else _batches_of_one_shape)(host_days):
-        batch = batch_of(members, device)
+
+    # A function, so that no batch's arrays outlive it: two batches need no more memory than one.
+    def of_batch(batch: Examples) -> ClippedSum:
         gradients = host_day_gradients(xp, spec, layers, batch)
         gradients = gradients if columns is None else xp.take(gradients, columns, axis=1)
         gradients = xp.astype(gradients, xp.float64, copy=False)
@@ -54,10 +54,16 @@ def clipped_sum(
         counted = xp.isfinite(norms) & (batch.weight[:, 0] > 0)
         gradients[~counted] = 0
         scale = xp.where(counted, 1 / xp.clip(norms, min=clip), 0)
-        total += np.asarray(xp.asarray(scale @ gradients, device="cpu"))
-        unclipped += int(xp.count_nonzero(counted & (norms <= clip)))
-        clipped += int(xp.count_nonzero(counted & (norms > clip)))
-    return ClippedSum(total, unclipped, clipped)
+        return ClippedSum(
+            np.asarray(xp.asarray(scale @ gradients, device="cpu")),
+            int(xp.count_nonzero(counted & (norms <= clip))),
+            int(xp.count_nonzero(counted & (norms > clip))),
+        )
+
+    found = ClippedSum(np.zeros(len(weights if passed is None else passed)), 0, 0)
+    for members in (_batches_by_shape if device is CPU else _batches_of_one_shape)(host_days):
+        found = ClippedSum(*map(operator.add, found, of_batch(batch_of(members, device))))
+    return found
 
 
 def batch_of(host_days: Sequence[Examples], device: Device) -> Examples:

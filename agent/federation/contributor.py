@@ -12,7 +12,7 @@ from forewarn.agent.federation.ledger import Ledger, Outgoing
 from forewarn.agent.federation.privacy_floor import PrivacyFloor
 from forewarn.agent.federation.schedule import Schedule, Slot
 from forewarn.core import messages as m
-from forewarn.core.clock import Clock
+from forewarn.core.clock import DAY, Clock
 from forewarn.core.database import Facts, transaction
 from forewarn.core.encrypted_update import public_key
 from forewarn.core.enrolment import Enrolment
@@ -26,6 +26,7 @@ from forewarn.core.version import SharedVersion, Version, load_version
 
 FromCoordinator = Version | m.Standing | m.Task | m.Receipt | m.Refusal
 _LONGEST_GAP_SECONDS = 300
+_LONGEST_KEY_LIFE = 2 * DAY
 _PEERS = frozenset([COORDINATOR])
 
 
@@ -144,6 +145,8 @@ class Contributor:
         self._floor.check_key(public_key(key).n.bit_length(), key.least_members)
         if key.expiry < now + self.pace.lead:
             raise PeerError("expired_key", "the key has expired; check this machine's clock")
+        if key.expiry > now + _LONGEST_KEY_LIFE:  # An update waits in the outbox until then.
+            raise PeerError("lasting_key", "the key lasts too long; check this machine's clock")
         if task.steps > self._declared.local_steps:
             raise PeerError("too_much_work", f"{task.steps} steps are more than this member offers")
         budget = Layout(policy, task.gate).budget

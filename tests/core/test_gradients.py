@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -101,6 +103,34 @@ def test_one_host_day_moves_the_sum_by_at_most_one_under_any_weights(name, scale
     difference = total(days) - total(days[1:])
     assert np.linalg.norm(difference) <= 1 + 1e-5
     np.testing.assert_allclose(difference, total(days[:1]), atol=1e-5)
+
+
+@pytest.mark.parametrize("device", DEVICES[1:])
+@pytest.mark.parametrize("name", MODELS)
+def test_a_host_days_place_in_a_batch_of_torch_does_not_change_its_rounding(name, device):
+    spec = MODELS[name]
+    weights = np.random.default_rng(3).normal(0, 8, spec.parameters).astype(np.float32)
+    (day,) = examples(SharedModel(spec, weights, b""), random_host_days(1))
+    alone, many = (
+        clipped_sum(spec, weights, [day] * count, 0.01, None, device).total / count
+        for count in (1, gradients._GPU_HOST_DAYS)
+    )
+    np.testing.assert_allclose(many, alone, atol=1e-12)
+
+
+def test_no_array_of_one_batch_is_alive_during_the_next(monkeypatch):
+    monkeypatch.setattr(gradients, "_GPU_HOST_DAYS", 4)
+    model, made = SharedModel.random(MODELS["paper"]), []
+
+    def watched(*arguments):
+        assert not any(reference() is not None for reference in made)
+        found = host_day_gradients(*arguments)
+        made.extend(map(weakref.ref, [found, *arguments[-1]]))
+        return found
+
+    monkeypatch.setattr(gradients, "host_day_gradients", watched)
+    days = examples(model, random_host_days(9))
+    assert sum(clipped_sum(model.spec, model.weights, days, 1, None, torch_device("cpu"))[1:]) == 9
 
 
 @pytest.mark.parametrize("device", DEVICES)

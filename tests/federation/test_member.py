@@ -221,3 +221,11 @@ def test_an_update_that_waits_is_withdrawn_when_the_floor_is_tightened():
     member._floor = PrivacyFloor(epsilon=1)
     member.start(federation.wire.now)
     assert Ledger(member.db).outbox() == []
+
+
+def test_a_key_that_would_keep_updates_in_the_outbox_for_days_is_refused(monkeypatch):
+    monkeypatch.setattr("forewarn.keyholder.epoch.LIFETIME_SECONDS", 9 * DAY)
+    federation = small_federation(1)
+    (member,) = federation.members
+    federation.run(3 * SLOT)
+    assert "lasts too long" in member.contributor.obstacle and not Ledger(member.db).days()

@@ -244,6 +244,18 @@ async def test_a_flood_is_cut_off_and_the_others_are_answered_all_along(rig, oth
     assert sent > 50
 
 
+def test_a_server_name_that_is_not_ascii_leaves_no_traceback(rig):
+    hello = ssl.MemoryBIO()
+    client = rig.honest.credentials().context().wrap_bio(ssl.MemoryBIO(), hello, False, "localhost")
+    with suppress(ssl.SSLWantReadError):
+        client.do_handshake()
+    with socket.create_connection((rig.address.host, rig.address.port), PATIENCE) as plain:
+        plain.sendall(hello.read().replace(b"localhost", b"loc\xe4lhost"))
+        with suppress(ConnectionError):
+            plain.recv(1)
+    assert b"UnicodeDecodeError" not in (rig.folder / "broker.log").read_bytes()
+
+
 async def test_a_broker_stops_cleanly_with_members_connected(rig, other):
     broker, log = rig.processes["broker"], rig.folder / "broker.log"
     with suppress(aiomqtt.MqttError):
