@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from forewarn.agent.alert import Alert
 from forewarn.agent.client import Client
+from forewarn.agent.federation.job import Train
 from forewarn.agent.federation.trainer import CHILD_MODULE, LENGTH_BYTES
 from forewarn.agent.places import SOCKET_NAME
 from forewarn.agent.store import DATABASE_NAME
@@ -24,6 +25,7 @@ from forewarn.core.clock import DAY, WALL_CLOCK
 from forewarn.core.errors import ForewarnError
 from forewarn.core.policy import Policy
 from forewarn.lab.bench import usage
+from forewarn.lab.bench.contribution import first_job
 from forewarn.lab.rig import Rig
 
 RULES = 50_000
@@ -140,22 +142,22 @@ def training(agent: MeasuredAgent) -> Iterator[Callable[[], float]]:
     Gives a clock of that process's CPU seconds. It is not the agent's child here, so the scheduler
     would not always rank it below the agent: the agent gets one core, and all else the others.
     """
-    from forewarn.lab.bench.contribution import first_job  # It loads torch.
-
     job = first_job()
     own, *others = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(agent.pid, [own])
     os.sched_setaffinity(0, others or [own])
     encoded = msgspec.msgpack.encode(
-        replace(job, slot=job.slot._replace(day=int(time.time() // DAY)))
+        Train(replace(job, slot=job.slot._replace(day=int(time.time() // DAY))), b"")
     )
     command = [sys.executable, "-m", CHILD_MODULE, str(agent.socket.with_name(DATABASE_NAME))]
     with TemporaryFile() as jobs:
-        jobs.write((len(encoded).to_bytes(LENGTH_BYTES) + encoded) * 100)
+        jobs.write((len(encoded).to_bytes(LENGTH_BYTES) + encoded) * 1000)
         jobs.seek(0)
         with subprocess.Popen(command, stdin=jobs, stdout=subprocess.DEVNULL) as child:
             try:
                 yield lambda: usage.cpu_seconds(child.pid)
+                if child.poll() is not None:
+                    raise ForewarnError("the training process ended before the measurement did")
             finally:
                 child.kill()
 
