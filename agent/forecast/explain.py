@@ -32,15 +32,17 @@ def evidence(assessment: Assessment, signature: int) -> list[str]:
     """The counts that speak most for a signature. They fade, so they are given as about so many."""
     if signature not in assessment.ids:
         return []
-    shares = assessment.shares[assessment.ids.index(signature), : assessment.experts]
-    totals = assessment.followers.totals
+    totals = assessment.followers.totals[: assessment.experts]
+    counts = assessment.shares[assessment.ids.index(signature), : len(totals)] * (
+        totals + HELD_BACK
+    )
     grounds: dict[str, str] = {}
-    for expert in shares.argsort(kind="stable")[::-1].tolist():
+    for expert in (counts / (totals + 3)).argsort(kind="stable")[::-1].tolist():
         if (words := EXPERTS[expert]) not in grounds:
-            total = totals.item(expert)
-            if (count := round(shares.item(expert) * (total + HELD_BACK))) < 1:
+            count, total = round(counts.item(expert)), round(totals.item(expert))
+            if count < 1:
                 break
-            grounds[words] = f"It came next about {count} of {round(total)} times {words}."
+            grounds[words] = f"It came next about {count} of {total} times {words}."
             if len(grounds) == _MOST_GROUNDS:
                 break
     return list(grounds.values())
