@@ -41,7 +41,7 @@ class Comb(NamedTuple):
     def cost(self, count: int) -> float:
         """In look-ups. As measured, a squaring is worth two and a half, and a table's entry two."""
         each = self.tables * self.columns + 2.5 * (self.columns - 1)
-        return count * each + 2 * self.tables * 2**self.width
+        return count * each + 2 * (self.tables << self.width)
 
     def digits(self, table: int, column: int) -> int:
         """How many of a table's entries lie within the exponent's length. That length is exact,
@@ -82,7 +82,7 @@ def random_powers(n: int, h: int, comb: Comb, count: int) -> list[tuple[Any, Any
     ]
 
 
-def _joined(limbs: NDArray[np.uint64]) -> list[Any]:
+def _joined(limbs: NDArray[Any]) -> list[Any]:
     return [mpz.from_bytes(row.tobytes(), "little") for row in limbs.astype("<u4")]
 
 
