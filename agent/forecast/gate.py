@@ -71,10 +71,10 @@ class Gate:
         self._layers, self._slopes = _split(self._weights, shapes), _split(self._gradient, shapes)
         own, _, output = self._layers
         random = np.random.default_rng(0)
-        own[:] = random.normal(0, 0.5 / sqrt(layout.candidate), own.shape)
+        own[:] = random.normal(0, 0.15 / sqrt(layout.candidate), own.shape)
         output[:] = random.normal(0, 0.3, UNITS)
         # Before it has learned anything, the gate lets the experts vote, those on news for half.
-        own[:, 0], output[0] = 3 / layout.candidate, 1
+        own[:, 0], output[0] = 8 / layout.candidate, 1
         own[layout.own_candidate :, 0] /= 2
         self._rates = np.ones(size, np.float32)
         _split(self._rates, shapes)[1][:] = _SITUATION_RATE

@@ -1,7 +1,11 @@
+import subprocess
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from forewarn.agent import rule_syntax
 from forewarn.agent.rule_syntax import parse_classifications, parse_rules
 from forewarn.agent.rules import Rule, RuleSettings, find_rule_files, read_rules
 from support.agents import cycle, wait_for
@@ -64,6 +68,18 @@ def test_a_rule_that_cannot_alert_is_left_out_and_the_next_is_read(text):
 def test_any_escaped_name_comes_back(name, sid):
     escaped = "".join("\\" * (char in ';"\\') + char for char in name)
     assert parse(f'{HEAD}(msg:"{escaped}"; sid:{sid};)') == [(f"1:{sid}", name)]
+
+
+@pytest.mark.skipif(not Path("/usr/bin/python3.11").exists(), reason="needs Debian 12's Python")
+def test_debian_12s_older_regular_expressions_read_every_form_too():
+    program = (
+        "import runpy, sys; parse = runpy.run_path(sys.argv[1])['parse_rules']\n"
+        "for rule in parse(sys.stdin): print(rule.name)"
+    )
+    rules = "\n".join(text for text, _, _ in FORMS.values())
+    command = ["/usr/bin/python3.11", "-c", program, rule_syntax.__file__]
+    names = subprocess.check_output(command, input=rules, text=True).splitlines()
+    assert names == [name for _, _, name in FORMS.values()]
 
 
 def test_snort_3_classes_come_from_its_lua_defaults():
