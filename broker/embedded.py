@@ -1,6 +1,7 @@
 """A broker for trials and small federations, with nothing else to install."""
 
 import asyncio
+import logging
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -59,7 +60,8 @@ async def run_broker(folder: Path, listen: Address | None = None) -> None:
         await forever()
     finally:
         server.close()
-        await broker.shutdown()
+        # amqtt would report its own cancellation as an error.
+        logging.getLogger("amqtt").setLevel(logging.CRITICAL)
 
 
 async def _serve(

@@ -86,6 +86,7 @@ def test_a_device_that_fails_its_trial_gives_way_to_the_cpu(device, monkeypatch,
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU")
 def test_a_driver_without_a_gpu_is_mentioned(monkeypatch, caplog):
+    caplog.set_level("WARNING", devices.log.name)
     monkeypatch.setattr(devices, "CDLL", lambda name: None)
     assert devices.best_device.__wrapped__() is devices.CPU
     assert "finds no GPU" in caplog.text

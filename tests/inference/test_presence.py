@@ -147,7 +147,8 @@ def test_reports_travel_encrypted_are_charged_and_reach_the_operator_and_the_age
     federation = small_federation(3, policy, state=tmp_path)
     for member in federation.members:
         member.days = {FIRST_DAY: [HostDay([COMMON], [0], [0])]}
-    federation.run(DAY * 1.4)
+    while federation.store.versions.current < policy.slots:
+        federation.run(1)
 
     asked = ["coordinator", "presence", COMMON, "1:1000001", "--state", str(tmp_path)]
     shown = json.loads(CliRunner().invoke(app, [*asked, "--json"]).stdout)
