@@ -49,18 +49,23 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Found a federation; print the key holder's token."""
+    from msgspec.structs import replace
+
     from forewarn.coordinator.founding import BROKER_FOLDER, Founding
     from forewarn.coordinator.roster import INVITATION_HOURS, KEYHOLDER_NAME
     from forewarn.coordinator.store import Store
+    from forewarn.core.model import MODELS
     from forewarn.core.policy import choose_policy
     from forewarn.core.sizing import model_for
     from forewarn.core.tls import Address
 
+    chosen = choose_policy(policy, model, epsilon)
     if hosts is not None and model is None:
-        model = model_for(hosts, choose_policy(policy, None, epsilon))
+        model = model_for(hosts, chosen)
+        chosen = replace(chosen, model=MODELS[model])
         say(f"For {hosts:,} hosts, the {model} model learns best.")
     state, now = state_of("coordinator", state), time.time()
-    founding = Founding.new(Address.parse(broker), choose_policy(policy, model, epsilon), now)
+    founding = Founding.new(Address.parse(broker), chosen, now)
     with closing(Store.found(founding, state, now)) as store:
         token = store.roster.invite(
             KEYHOLDER_NAME, "keyholder", INVITATION_HOURS * 3600, now

@@ -17,8 +17,11 @@ Config = TypeVar("Config", bound=msgspec.Struct)
 
 
 def load_toml(path: Path, kind: type[Config]) -> Config:
+    return check_toml(path, parse_toml(path), kind)
+
+
+def check_toml(path: Path, document: dict[str, Any], kind: type[Config]) -> Config:
     """Any mistake, an unknown key included, is a ForewarnError that says where it is."""
-    document = parse_toml(path)
     known = dict(_settings(kind))
     for key in _keys(document):
         table = key.rpartition(".")[0]

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from forewarn.core.config import load_toml, parse_toml
+from forewarn.core.config import check_toml, parse_toml
 from forewarn.core.errors import ForewarnError
 from forewarn.core.model import MODELS, ModelSpec
 from forewarn.core.presence import MOST_GROUPS, Group, Report
@@ -60,8 +60,9 @@ def choose_policy(file: Path | None, model: str | None, epsilon: float | None) -
         raise ForewarnError(f"there is no model {model!r}; choose from {', '.join(MODELS)}")
     fields = msgspec.to_builtins(PAPERS_POLICY if model == "paper" else Policy())
     if file is not None:
-        load_toml(file, Policy)  # for its errors, which name the place
-        for key, value in parse_toml(file).items():
+        document = parse_toml(file)
+        check_toml(file, document, Policy)  # for its errors, which name the place
+        for key, value in document.items():
             fields[key] = fields[key] | value if isinstance(value, dict) else value
     if model is not None:
         fields["model"] = msgspec.to_builtins(MODELS[model])

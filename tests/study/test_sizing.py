@@ -30,3 +30,12 @@ def test_init_sizes_the_model_from_the_hosts_unless_one_is_named(tmp_path, optio
     subprocess.run([*command, *options], capture_output=True, check=True)
     with closing(Store.load(tmp_path)) as store:
         assert store.policy.model == MODELS[model]
+
+
+@pytest.mark.parametrize("options", [[], ["--hosts", "500"]])
+def test_a_policy_that_can_be_read_only_once_still_counts(tmp_path, options):
+    command = [sys.executable, "-m", "forewarn.cli", "coordinator", "init", "--state", tmp_path]
+    piped = [*command, "--policy", "/dev/stdin", *options]
+    subprocess.run(piped, input=b"epsilon = 1.0\n", capture_output=True, check=True)
+    with closing(Store.load(tmp_path)) as store:
+        assert store.policy.epsilon == 1
