@@ -1,12 +1,12 @@
 """Turns one host-day, and nothing else, into training examples."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from forewarn.core.features import HISTORY, MAX_CANDIDATES, History, extract
+from forewarn.core.features import HISTORY, MAX_CANDIDATES, Features, History, extract
 from forewarn.core.model import Array, Inputs
 from forewarn.core.shared_model import SharedModel
 
@@ -51,22 +51,37 @@ def examples_of(day: HostDay, model: SharedModel, random: np.random.Generator) -
     positions = 1 + random.permutation(len(signatures) - 1)[:MAX_POSITIONS]
     history = History(signatures, day.times[:MAX_ALERTS], sources)
     features = extract(history, model.spec.window, positions)
-    targets = signatures[positions]
-    inputs = model.inputs(features, lambda id_: str(names[id_]))
-    absent = features.ids < 0
-    absent[:, 0] = False
+    found = labelled(features, signatures[positions], model, lambda id_: str(names[id_]))
 
     rows = next(size for size in _PADDED_POSITIONS if size >= len(positions))
     grid = (rows, MAX_CANDIDATES)
     return Examples(
-        _padded(inputs.steps, (rows,)),
-        _padded(inputs.step_buckets, (rows,), -1),
-        _padded(inputs.candidates, grid),
-        _padded(inputs.candidate_buckets, grid, -1),
-        _padded(absent, grid, True),
-        _padded((features.ids == targets[:, None]).argmax(axis=1), (rows,)),
-        _padded(model.buckets(targets, lambda id_: str(names[id_])), (rows,), -1),
-        _padded(np.full(len(positions), 1 / (len(positions) + _DAMPING), np.float32), (rows,)),
+        _padded(found.steps, (rows,)),
+        _padded(found.step_buckets, (rows,), -1),
+        _padded(found.candidates, grid),
+        _padded(found.candidate_buckets, grid, -1),
+        _padded(found.absent, grid, True),
+        _padded(found.target, (rows,)),
+        _padded(found.target_buckets, (rows,), -1),
+        _padded(found.weight / (len(positions) + _DAMPING), (rows,)),
+    )
+
+
+def labelled(
+    features: Features,
+    targets: NDArray[np.int64],
+    model: SharedModel,
+    name_of: Callable[[int], str],
+) -> Examples:
+    """Each position with the signature that came there, at a weight of 1."""
+    absent = features.ids < 0
+    absent[:, 0] = False
+    return Examples(
+        *model.inputs(features, name_of),
+        absent=absent,
+        target=(features.ids == targets[:, None]).argmax(axis=1),
+        target_buckets=model.buckets(targets, name_of),
+        weight=np.ones(len(targets), np.float32),
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forewarn.agent.alert import Alert
-from forewarn.core.examples import Examples, HostDay
+from forewarn.core.examples import Examples, HostDay, labelled
 from forewarn.core.features import HISTORY, MAX_CANDIDATES, Features, History, extract
 from forewarn.core.model import forward
 from forewarn.core.shared_model import SharedModel
@@ -78,14 +78,7 @@ class Exam:
 
     def examples(self, model: SharedModel) -> Examples:
         """The questions with their answers, to train on. Only the model's shape and salt count."""
-        ids, name_of = self.features.ids, self.names.__getitem__
-        return Examples(
-            *model.inputs(self.features, name_of),
-            absent=(ids < 0) & (np.arange(ids.shape[1]) > 0),
-            target=(ids == self.actual[:, None]).argmax(axis=1),
-            target_buckets=model.buckets(self.actual, name_of),
-            weight=np.ones(len(ids), np.float32),
-        )
+        return labelled(self.features, self.actual, model, self.names.__getitem__)
 
     def _ranked(self, model: SharedModel, features: Features) -> Ids:
         """`SharedModel.forecast` for many histories at once, in logarithms."""

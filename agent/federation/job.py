@@ -4,7 +4,10 @@ import msgspec
 
 from forewarn.agent.federation.schedule import Slot
 from forewarn.core.charter import Charter
+from forewarn.core.encrypted_update import public_key
+from forewarn.core.layout import Layout
 from forewarn.core.messages import EpochKey, Task
+from forewarn.core.packing import Packing
 from forewarn.core.version import Version
 
 
@@ -18,6 +21,9 @@ class Job(msgspec.Struct, frozen=True):
     version: Version
     task: Task
     key: EpochKey
+
+    def packing(self) -> Packing:
+        return Packing(public_key(self.key).n, Layout(self.charter.policy, self.task.gate).size)
 
 
 class Train(msgspec.Struct, frozen=True, tag=True):

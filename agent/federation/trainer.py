@@ -15,15 +15,18 @@ import msgspec
 from forewarn.agent.federation.job import Job, Prepare, Train
 from forewarn.core.clock import DAY
 from forewarn.core.encrypted_update import public_key
-from forewarn.core.layout import Layout
 from forewarn.core.messages import EpochKey, Update
-from forewarn.core.packing import Packing
 
 CHILD_MODULE = "forewarn.agent.federation.trainer_process"
 LENGTH_BYTES = 4
 _MOST_STOCK_BYTES = 8 << 20
 
 Answer = TypeVar("Answer")
+
+
+def framed(message: object) -> bytes:
+    encoded = msgspec.msgpack.encode(message)
+    return len(encoded).to_bytes(LENGTH_BYTES) + encoded
 
 
 class TrainingFailed(Exception):
@@ -68,8 +71,7 @@ class Trainer:
         try:
             child = await self.start()
             assert child.stdin and child.stdout
-            encoded = msgspec.msgpack.encode(request)
-            child.stdin.write(len(encoded).to_bytes(LENGTH_BYTES) + encoded)
+            child.stdin.write(framed(request))
             # A child that hangs, as in a GPU's driver, must not hold up every later slot.
             async with asyncio.timeout(deadline - time.time()):
                 length = int.from_bytes(await child.stdout.readexactly(LENGTH_BYTES))
@@ -83,7 +85,7 @@ def _preparation(job: Job) -> Prepare:
     """For this slot and all until the key is replaced, half way through its life: made together,
     they pay for larger tables. It comes before any alert is read, so it tells nothing of them."""
     policy, key = job.charter.policy, public_key(job.key)
-    count = Packing(key.n, Layout(policy, job.task.gate).size).plaintexts
+    count = job.packing().plaintexts
     seconds = (job.key.issued + job.key.expiry) / 2 - time.time()
     most = min(policy.slots, _MOST_STOCK_BYTES // (count * key.ciphertext_bytes))
     return Prepare(job.key, count, max(min(math.ceil(seconds * policy.slots / DAY), most), 1))

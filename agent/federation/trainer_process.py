@@ -21,7 +21,7 @@ def main(database: Path) -> None:
 
     from forewarn.agent.federation.host_days import HostDays
     from forewarn.agent.federation.job import Prepare, Train
-    from forewarn.agent.federation.trainer import LENGTH_BYTES
+    from forewarn.agent.federation.trainer import LENGTH_BYTES, framed
     from forewarn.agent.federation.training import make_stock, make_update
     from forewarn.core.logs import log_to_stderr
 
@@ -37,10 +37,7 @@ def main(database: Path) -> None:
     while length := int.from_bytes(requests.read(LENGTH_BYTES)):
         if len(encoded := requests.read(length)) < length:
             return
-        reply = msgspec.msgpack.encode(
-            answer(msgspec.msgpack.decode(encoded, type=Train | Prepare))
-        )
-        answers.write(len(reply).to_bytes(LENGTH_BYTES) + reply)
+        answers.write(framed(answer(msgspec.msgpack.decode(encoded, type=Train | Prepare))))
         answers.flush()
 
 

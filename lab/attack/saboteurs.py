@@ -9,9 +9,8 @@ import numpy as np
 from forewarn.agent.federation.job import Job
 from forewarn.agent.federation.training import blank_update
 from forewarn.core.encrypted_update import encrypt_plaintexts, public_key
-from forewarn.core.layout import Layout
 from forewarn.core.messages import Update
-from forewarn.core.packing import MAX_VALUE, SLOT_BITS, Packing
+from forewarn.core.packing import MAX_VALUE, SLOT_BITS
 from forewarn.core.pads import SEED_BYTES, seal_seed
 
 
@@ -22,13 +21,13 @@ def junk(job: Job) -> Update:
 
 def overflow(job: Job) -> Update:
     """Two plaintexts spill over their last slot, by amounts that cancel when they are added."""
-    spill = 1 << (SLOT_BITS * _packing(job).slots)
+    spill = 1 << (SLOT_BITS * job.packing().slots)
     return _encrypted(job, lambda n: {0: spill, 1: n - spill})
 
 
 def oversized(job: Job) -> Update:
     """Every value is the largest that fits."""
-    packing = _packing(job)
+    packing = job.packing()
     plaintexts = packing.pack(np.full(packing.capacity, MAX_VALUE))
     return _encrypted(job, lambda n: dict(enumerate(plaintexts)))
 
@@ -43,14 +42,10 @@ def false_pad(job: Job) -> Update:
 SABOTEURS = {"junk": junk, "overflow": overflow, "oversized": oversized, "false-pad": false_pad}
 
 
-def _packing(job: Job) -> Packing:
-    return Packing(public_key(job.key).n, Layout(job.charter.policy, job.task.gate).size)
-
-
 def _encrypted(job: Job, chosen: Callable[[int], dict[int, int]]) -> Update:
     """`chosen` gives some plaintexts by their place, from the modulus. The rest are zero."""
     by_place = chosen(public_key(job.key).n)
-    plaintexts = [by_place.get(place, 0) for place in range(_packing(job).plaintexts)]
+    plaintexts = [by_place.get(place, 0) for place in range(job.packing().plaintexts)]
     return encrypt_plaintexts(
         blank_update(job), plaintexts, job.key, job.charter.seal_key, job.member
     )

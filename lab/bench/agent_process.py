@@ -12,13 +12,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from forewarn.agent.alert import Alert
 from forewarn.agent.client import Client
 from forewarn.agent.federation.job import Train
-from forewarn.agent.federation.trainer import CHILD_MODULE, LENGTH_BYTES
+from forewarn.agent.federation.trainer import CHILD_MODULE, framed
 from forewarn.agent.places import SOCKET_NAME
 from forewarn.agent.store import DATABASE_NAME
 from forewarn.core.clock import DAY, WALL_CLOCK
@@ -146,12 +145,10 @@ def training(agent: MeasuredAgent) -> Iterator[Callable[[], float]]:
     own, *others = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(agent.pid, [own])
     os.sched_setaffinity(0, others or [own])
-    encoded = msgspec.msgpack.encode(
-        Train(replace(job, slot=job.slot._replace(day=int(time.time() // DAY))), b"")
-    )
+    request = framed(Train(replace(job, slot=job.slot._replace(day=int(time.time() // DAY))), b""))
     command = [sys.executable, "-m", CHILD_MODULE, str(agent.socket.with_name(DATABASE_NAME))]
     with TemporaryFile() as jobs:
-        jobs.write((len(encoded).to_bytes(LENGTH_BYTES) + encoded) * 1000)
+        jobs.write(request * 1000)
         jobs.seek(0)
         with subprocess.Popen(command, stdin=jobs, stdout=subprocess.DEVNULL) as child:
             try:
