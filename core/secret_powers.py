@@ -20,6 +20,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "BN_bin2bn": (c_void_p, [c_char_p, c_int, c_void_p]),
     "BN_bn2binpad": (c_int, [c_void_p, c_char_p, c_int]),
     "BN_mod_exp_mont_consttime": (c_int, [c_void_p] * 6),
+    "ERR_clear_error": (None, []),
 }
 
 
@@ -48,6 +49,8 @@ def secret_powers(bases: Sequence[int], exponent: int, modulus: int) -> list[int
 
 def _checked(result: int | None) -> int:
     if not result:
+        # Python's ssl reads the same queue of errors, and would take this one for its own.
+        _openssl().ERR_clear_error()
         raise ArithmeticError("OpenSSL could not raise a number to a power")
     return result
 

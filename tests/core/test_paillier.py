@@ -1,5 +1,6 @@
 import math
 import secrets
+import ssl
 
 import numpy as np
 import phe
@@ -7,9 +8,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from forewarn.coordinator.authority import Authority
 from forewarn.core import paillier
 from forewarn.core.comb import Comb
 from forewarn.core.errors import PeerError
+from forewarn.core.identity import Identity
 from forewarn.core.packing import (
     MAX_VALUE,
     MAX_WEIGHT_IN_SUM,
@@ -82,6 +85,13 @@ def test_openssls_powers_are_pythons(half, data):
 def test_a_failure_of_openssl_is_raised_and_gives_no_number():
     with pytest.raises(ArithmeticError):
         secret_powers([3], 5, 8)
+
+
+def test_a_failure_of_openssl_does_not_fail_the_threads_next_use_of_tls():
+    authority = Authority(Identity()).own_certificate(now=0)
+    with pytest.raises(ArithmeticError):
+        secret_powers([3], 5, 8)
+    assert len(ssl.create_default_context(cadata=authority).get_ca_certs()) == 1
 
 
 def test_a_randomiser_that_was_made_ahead_is_used_once():
