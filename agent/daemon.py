@@ -200,7 +200,7 @@ class Agent:
 
     def status(self) -> Status:
         live, forecasts, refused = self._live, self._forecasts, self._server.requests.refused
-        skipped, last = live.store.skipped(), live.last_alert
+        skipped, last = live.store.skipped(), live.last_alert_time
         return Status(
             alerts=live.alerts,
             skipped=sum(skipped.values()),
@@ -214,7 +214,7 @@ class Agent:
             storage_error=live.storage_error,
             thinned=live.thinned,
             backlog=sum(live.backlogs.values()),
-            last_alert=datetime.fromtimestamp(last.time, UTC).isoformat() if last else None,
+            last_alert=None if last is None else datetime.fromtimestamp(last, UTC).isoformat(),
             following=list(self.settings.config.sources.follow),
             rules=live.rules,
             forecast_log=str(forecasts.path) if forecasts.path else None,

@@ -40,7 +40,6 @@ class LivePredictor:
         self.faults = Problems("fault")
         self.storage_error: str | None = None
         self.thinned = self.model_version = self.rules = 0
-        self.last_alert: Alert | None = None
         self.backlogs: dict[str, int] = {}
         self._record = record
         self._thinning = Thinning()
@@ -50,6 +49,7 @@ class LivePredictor:
         self._flushed, self._next_snapshot = 0, 0.0
         self._unsaved_bytes, self._unsaved_seconds = 0, 0.0
         self.alerts = self._saved = self._snapshots.read(forecaster.restore)
+        self.last_alert_time = forecaster.last_alert_time
 
     async def replay(self) -> None:
         """Observes what is only stored: since the last snapshot, or by a `take` cut short."""
@@ -169,6 +169,6 @@ class LivePredictor:
             except Exception:
                 # The alert is stored, so dying of it would be repeated at every start.
                 self.faults.note_exception("predictor")
-            self.alerts, self.last_alert = number, alert
+            self.alerts, self.last_alert_time = number, alert.time
             self.thinned += not learn
         self._unsaved_seconds += time.perf_counter() - started

@@ -51,6 +51,11 @@ class Forecaster:
     def hosts(self) -> int:
         return len(self._site.hosts.roster)
 
+    @property
+    def last_alert_time(self) -> float | None:
+        stated = self._site.traffic.clock.stated
+        return stated[-1] if stated else None
+
     def observe(self, alert: Alert, learn: bool = True) -> None:
         """Without `learn`, the alert enters all histories but is not learned or scored."""
         if alert.host is None:

@@ -29,6 +29,15 @@ def test_the_predictor_is_the_same_after_sigterm_and_after_kill_9(agent):
     assert "Traceback" not in agent.errors.read_text()
 
 
+def test_status_gives_the_time_of_the_last_alert_after_a_restart_too(agent):
+    assert agent.start().status().last_alert is None
+    agent.write(cycle(10))
+    agent.wait_for_alerts(10)
+    assert agent.status().last_alert == "2023-11-14T22:13:29+00:00"
+    assert agent.stop() == 0
+    assert agent.start().status().last_alert == "2023-11-14T22:13:29+00:00"
+
+
 def test_a_followed_log_is_counted_exactly_once_through_kills_and_stops(agent):
     hosts = [f"10.0.2.{n}" for n in range(10)]
     alerts = [alert for host in hosts for alert in cycle(300, host)]
