@@ -1,4 +1,4 @@
-"""Each host-day's own gradient of its loss, by one pass back through `model.forward`.
+"""Each host-day's own gradient of its loss, by one pass back through `Network.forward`.
 
 The loss is a position's cross-entropy over the candidates, plus its mean over the embedding's hash
 tables, times the position's weight. Written out, this pass is several times quicker than torch's
@@ -10,22 +10,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from forewarn.core.examples import Examples
-from forewarn.core.model import (
-    BUCKETS,
-    HASHES,
-    Array,
-    ModelSpec,
-    Scores,
-    Step,
-    forward,
-)
+from forewarn.core.model import BUCKETS, HASHES, Array, Network, Scores, Step
 
 
-def host_day_gradients(
-    xp: Any, spec: ModelSpec, layers: dict[str, Array], batch: Examples
-) -> Array:
+def host_day_gradients(network: Network, batch: Examples) -> Array:
     """One row per host-day, in the order of the flat weights."""
-    scores = forward(xp, spec, layers, batch.inputs)
+    xp, spec, layers = network.xp, network.spec, network.layers
+    scores = network.forward(batch.inputs)
     slopes = _output_slopes(xp, batch, scores)
     gradients = {name: scores.hidden.mT @ slope for name, slope in slopes.items()}
     by_hidden = sum(slope @ layers[name][:-1].mT for name, slope in slopes.items())

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from forewarn.core.backward import host_day_gradients
 from forewarn.core.devices import CPU, Device
 from forewarn.core.examples import Examples, padded_to_longest
-from forewarn.core.model import ModelSpec, split_layers
+from forewarn.core.model import ModelSpec, Network
 
 _CPU_POSITIONS = 240
 _MOST_CPU_HOST_DAYS = 16
@@ -42,12 +42,12 @@ def clipped_sum(
     xp = device.xp
     # Once glibc has freed a block this large, it keeps a batch's memory for the next one.
     np.empty(30 << 20, np.uint8)
-    layers = split_layers(spec, xp.asarray(weights.copy(), device=device.name))
+    network = Network(xp, spec, xp.asarray(weights.copy(), device=device.name))
     columns = None if passed is None else xp.asarray(passed, device=device.name)
 
     # A function, so that no batch's arrays outlive it: two batches need no more memory than one.
     def of_batch(batch: Examples) -> ClippedSum:
-        gradients = host_day_gradients(xp, spec, layers, batch)
+        gradients = host_day_gradients(network, batch)
         gradients = gradients if columns is None else xp.take(gradients, columns, axis=1)
         gradients = xp.astype(gradients, xp.float64, copy=False)
         norms = xp.sqrt(xp.vecdot(gradients, gradients))

@@ -15,10 +15,9 @@ from forewarn.core.model import (
     MODELS,
     Inputs,
     ModelSpec,
-    forward,
+    Network,
     initial_weights,
     signature_buckets,
-    split_layers,
 )
 
 
@@ -31,7 +30,7 @@ class SharedModel:
             )
         self.spec = spec
         self.weights = weights
-        self.layers = split_layers(spec, weights)
+        self.network = Network(np, spec, weights)
         self._buckets = lru_cache(maxsize=16_384)(partial(signature_buckets, salt))
 
     @classmethod
@@ -61,8 +60,8 @@ class SharedModel:
         self, features: Features, name_of: Callable[[int], str] | None = None
     ) -> NDArray[np.float32]:
         """What the readout sees, for a gateway that tunes a private readout of its own."""
-        scores = forward(np, self.spec, self.layers, self.inputs(features, name_of))
-        return np.asarray(scores.hidden)
+        buckets = self.buckets(features.step_ids, name_of) if self.spec.embedding else None
+        return np.asarray(self.network.recall(features.steps, buckets)[0])
 
     def forecast(
         self,
@@ -76,7 +75,7 @@ class SharedModel:
         The history must hold at least one alert.
         """
         features = extract(history, self.spec.window)
-        scores = forward(np, self.spec, self.layers, self.inputs(features, name_of))
+        scores = self.network.forward(self.inputs(features, name_of))
         ids, probabilities, other = np.empty(0, np.int64), np.empty(0), 1.0
         if self.spec.pattern:
             chances = _softmax(scores.candidates[0])

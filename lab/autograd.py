@@ -5,11 +5,11 @@ import array_api_compat.torch as xp
 import torch
 
 from forewarn.core.examples import Examples
-from forewarn.core.model import BUCKETS, HASHES, ModelSpec, Scores, forward, split_layers
+from forewarn.core.model import BUCKETS, HASHES, ModelSpec, Network, Scores
 
 
 def loss_at(spec: ModelSpec, weights: torch.Tensor, batch: Examples) -> torch.Tensor:
-    return loss(forward(xp, spec, split_layers(spec, weights), batch.inputs), batch)
+    return loss(Network(xp, spec, weights).forward(batch.inputs), batch)
 
 
 def loss(scores: Scores, batch: Examples) -> torch.Tensor:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from forewarn.agent.alert import Alert
 from forewarn.core.examples import Examples, HostDay, labelled
 from forewarn.core.features import HISTORY, MAX_CANDIDATES, Features, History, extract
-from forewarn.core.model import forward
 from forewarn.core.shared_model import SharedModel
 
 TOP = 3
@@ -83,7 +82,7 @@ class Exam:
     def _ranked(self, model: SharedModel, features: Features) -> Ids:
         """`SharedModel.forecast` for many histories at once, in logarithms."""
         name_of = self.names.__getitem__
-        scores = forward(np, model.spec, model.layers, model.inputs(features, name_of))
+        scores = model.network.forward(model.inputs(features, name_of))
         ids, merit = features.ids, np.full(features.ids.shape, -np.inf, np.float32)
         if model.spec.pattern:
             merit = np.where(ids >= 0, scores.candidates - scores.candidates[:, :1], merit)

@@ -87,7 +87,7 @@ class SharedSide:
                 return Opinion(published, published)
         features = extract(history, model.spec.window)
         hidden = model.hidden(features, name_of)[0]
-        readouts = np.array([hidden @ model.layers["readout"], hidden @ self.tuning])
+        readouts = np.array([hidden @ model.network.layers["readout"], hidden @ self.tuning])
         readouts[1] += readouts[0]
         plain, tuned = softmax(features.candidates[0].dot(readouts.T).astype(np.float64)).T.tolist()
         named = features.ids[0, 1:].tolist()

@@ -12,7 +12,7 @@ from forewarn.core.backward import host_day_gradients
 from forewarn.core.devices import CPU, Device, torch_device
 from forewarn.core.examples import MAX_ALERTS, Examples, HostDay, examples_of
 from forewarn.core.gradients import batch_of
-from forewarn.core.model import forward, split_layers
+from forewarn.core.model import Network
 from forewarn.core.shared_model import SharedModel
 from forewarn.core.sketch import LEAST_NOISE, MOST_SIGNATURES, ROWS, SketchReader, places_of
 from forewarn.core.version import SharedVersion
@@ -39,7 +39,7 @@ class Suspects:
     def gradients(self, model: SharedModel) -> NDArray[np.float32]:
         found = np.zeros((len(self.host_days), model.spec.parameters), np.float32)
         for rows, batch in self._batches(CPU):
-            found[rows] = host_day_gradients(np, model.spec, model.layers, batch)
+            found[rows] = host_day_gradients(model.network, batch)
         return found
 
     def outputs(self, version: SharedVersion) -> NDArray[np.float64]:
@@ -50,9 +50,9 @@ class Suspects:
     def losses(self, model: SharedModel) -> NDArray[np.float64]:
         """Quantiles of the loss over a host-day's positions."""
         found = np.zeros((len(self.host_days), len(_QUANTILES)))
-        layers = split_layers(model.spec, torch.tensor(model.weights))
+        network = Network(xp, model.spec, torch.tensor(model.weights))
         for rows, batch in self._batches(torch_device("cpu")):
-            each = surprises(forward(xp, model.spec, layers, batch.inputs), batch)
+            each = surprises(network.forward(batch.inputs), batch)
             each = each.masked_fill(batch.weight == 0, torch.nan)
             found[rows] = each.nanquantile(torch.tensor(_QUANTILES), dim=1).T.numpy()
         return found

@@ -69,7 +69,7 @@ def test_the_backward_pass_is_autograds_for_any_model(spec, seed):
     days = examples(model, [day])
     at = torch.tensor(model.weights, requires_grad=True)
     (expected,) = torch.autograd.grad(loss_at(spec, at, batch_of(days, torch_device("cpu"))), at)
-    (found,) = host_day_gradients(np, spec, model.layers, batch_of(days, CPU))
+    (found,) = host_day_gradients(model.network, batch_of(days, CPU))
     np.testing.assert_allclose(found, expected, atol=1e-5, rtol=1e-3)
 
 
@@ -82,9 +82,9 @@ def test_no_bit_of_a_gradient_depends_on_the_other_host_days_of_its_batch(spec, 
     model = SharedModel(spec, weights, b"")
     days = examples(model, random_host_days(40, longest=longest))
     alike = [day for day in days if len(day.weight) == len(days[0].weight)] * 3
-    together = host_day_gradients(np, spec, model.layers, batch_of(alike, CPU))
+    together = host_day_gradients(model.network, batch_of(alike, CPU))
     for day, gradient in zip(alike, together, strict=True):
-        (alone,) = host_day_gradients(np, spec, model.layers, batch_of([day], CPU))
+        (alone,) = host_day_gradients(model.network, batch_of([day], CPU))
         np.testing.assert_array_equal(gradient, alone)
 
 

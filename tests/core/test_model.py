@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from forewarn.core.errors import PeerError
 from forewarn.core.features import MAX_WINDOW, History, extract
-from forewarn.core.model import MODELS, ModelSpec, remember, signature_buckets
+from forewarn.core.model import MODELS, ModelSpec, by_gate, remember, signature_buckets
 from forewarn.core.shared_model import SharedModel
 
 INPUTS, UNITS, STEPS = 5, 3, 6
@@ -25,7 +25,7 @@ def random_cell(cells):
 
 def remembered(xs, w, u, b, cells, padding=0):
     alerts = np.pad(np.pad(xs, ((0, 0), (1, 0)), constant_values=1), ((padding, 0), (0, 0)))
-    return remember(np, alerts[None], np.vstack([b, w, u]), cells)[0][0]
+    return remember(np, alerts[None], by_gate(np, np.vstack([b, w, u])), cells)[0][0]
 
 
 def test_one_cell_follows_the_papers_six_equations():
