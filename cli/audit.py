@@ -22,7 +22,7 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Measure a lower bound on ε. Exits with 1 if it is above the claim."""
-    from forewarn.core.policy import choose_policy
+    from forewarn.core.policy_choice import choose_policy
 
     policy = choose_policy(None, model, epsilon)
     if math.isnan(confidence):

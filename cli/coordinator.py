@@ -49,21 +49,13 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Found a federation; print the key holder's token."""
-    from msgspec.structs import replace
-
     from forewarn.coordinator.founding import BROKER_FOLDER, Founding
     from forewarn.coordinator.roster import INVITATION_HOURS, KEYHOLDER_NAME
     from forewarn.coordinator.store import Store
-    from forewarn.core.model import MODELS
-    from forewarn.core.policy import choose_policy
-    from forewarn.core.sizing import model_for
+    from forewarn.core.policy_choice import choose_policy
     from forewarn.core.tls import Address
 
-    chosen = choose_policy(policy, model, epsilon)
-    if hosts is not None and model is None:
-        model = model_for(hosts, chosen)
-        chosen = replace(chosen, model=MODELS[model])
-        say(f"For {hosts:,} hosts, the {model} model learns best.")
+    chosen = choose_policy(policy, model, epsilon, hosts)
     state, now = state_of("coordinator", state), time.time()
     founding = Founding.new(Address.parse(broker), chosen, now)
     with closing(Store.found(founding, state, now)) as store:
@@ -72,11 +64,14 @@ def init(
         ).token()
     federation, folder = founding.charter.federation, state / BROKER_FOLDER
     if as_json:
-        print_json(
-            {"federation": federation, "broker_files": str(folder), "keyholder_token": token}
-        )
+        facts = {"federation": federation, "policy": chosen, "broker_files": str(folder)}
+        print_json(facts | {"keyholder_token": token})
         return
     say(f"Founded federation {federation}, with its broker at {founding.charter.broker}.")
+    say(
+        f"It has ε = {chosen.epsilon:g} and δ = {chosen.delta:g} per host and day, and a model of "
+        f"{chosen.model.parameters:,} parameters."
+    )
     if broker == _TRIAL_BROKER:
         say(f"No other machine can join that. If one must, remove {state} and give --broker.")
     say(f"Give the folder {folder} to the broker, and start `forewarn coordinator run`.")

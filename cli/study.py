@@ -37,7 +37,7 @@ def study(
     as_json: AsJson = False,
 ) -> None:
     """Who gains, who gives and what privacy costs. If interrupted, run it again."""
-    from forewarn.core.policy import choose_policy
+    from forewarn.core.policy_choice import choose_policy
     from forewarn.lab.organisations import World
 
     choose_policy(None, model, None)

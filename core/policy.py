@@ -1,13 +1,10 @@
 """What a federation fixes when it is founded."""
 
-from pathlib import Path
 from typing import Annotated
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from forewarn.core.config import check_toml, parse_toml
-from forewarn.core.errors import ForewarnError
 from forewarn.core.model import MODELS, ModelSpec
 from forewarn.core.presence import MOST_GROUPS, Group, Report
 from forewarn.core.privacy import budget_for
@@ -52,23 +49,3 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 PAPERS_POLICY = Policy(model=MODELS["paper"], sketch=SketchSpec(16, 0.01), gate_share=0.32)
 """The embedding alone. This gate fills the least update that may be sent, at the default key."""
-
-
-def choose_policy(file: Path | None, model: str | None, epsilon: float | None) -> Policy:
-    """The model's own defaults, under a TOML file, under the given choices."""
-    if model not in (None, *MODELS):
-        raise ForewarnError(f"there is no model {model!r}; choose from {', '.join(MODELS)}")
-    fields = msgspec.to_builtins(PAPERS_POLICY if model == "paper" else Policy())
-    if file is not None:
-        document = parse_toml(file)
-        check_toml(file, document, Policy)  # for its errors, which name the place
-        for key, value in document.items():
-            fields[key] = fields[key] | value if isinstance(value, dict) else value
-    if model is not None:
-        fields["model"] = msgspec.to_builtins(MODELS[model])
-    if epsilon is not None:
-        fields["epsilon"] = epsilon
-    try:
-        return msgspec.convert(fields, Policy)
-    except msgspec.ValidationError as error:
-        raise ForewarnError(f"this policy will not do: {error}") from None

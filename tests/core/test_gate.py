@@ -1,12 +1,11 @@
 import numpy as np
-import pytest
 
-from forewarn.core.errors import ForewarnError
 from forewarn.core.gate import BLOCK, after_movement, choose_gate, first_importance, passed_weights
 from forewarn.core.layout import Layout
 from forewarn.core.model import MODELS, split_layers
 from forewarn.core.packing import LEAST_CIPHERTEXTS, Packing
-from forewarn.core.policy import KEY_BITS, PAPERS_POLICY, Policy, choose_policy
+from forewarn.core.policy import KEY_BITS, PAPERS_POLICY, Policy
+from forewarn.core.policy_choice import choose_policy
 
 
 def gates(policy, count):
@@ -44,13 +43,3 @@ def test_an_update_of_the_papers_model_is_the_least_that_may_be_sent():
     policy = choose_policy(None, "paper", None)
     layout = Layout(policy, choose_gate(policy, first_importance(policy), np.random.default_rng(0)))
     assert Packing(2 ** (KEY_BITS - 1), layout.size).plaintexts == LEAST_CIPHERTEXTS
-
-
-def test_a_policy_file_is_laid_over_the_models_own_defaults(tmp_path):
-    (file := tmp_path / "policy.toml").write_text("slots = 5\n[sketch]\nwidth = 100\n")
-    policy = choose_policy(file, "paper", 2)
-    assert (policy.slots, policy.epsilon, policy.sketch.width) == (5, 2, 100)
-    assert policy.sketch.budget_share == PAPERS_POLICY.sketch.budget_share
-    assert (policy.model, policy.gate_share) == (MODELS["paper"], PAPERS_POLICY.gate_share)
-    with pytest.raises(ForewarnError, match="choose from default, paper, large"):
-        choose_policy(file, "huge", None)

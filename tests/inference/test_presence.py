@@ -22,7 +22,8 @@ from forewarn.core.devices import CPU
 from forewarn.core.errors import ForewarnError, PeerError
 from forewarn.core.examples import HostDay
 from forewarn.core.layout import Layout
-from forewarn.core.policy import Policy, choose_policy
+from forewarn.core.policy import Policy
+from forewarn.core.policy_choice import choose_policy
 from forewarn.core.presence import UNREPORTED, Group, Presence, Report, Tally, add_reports
 from forewarn.core.privacy import budget_for, budget_of_pure
 from forewarn.core.release import Assignment, release

@@ -36,6 +36,7 @@ def test_init_sizes_the_model_from_the_hosts_unless_one_is_named(tmp_path, optio
 def test_a_policy_that_can_be_read_only_once_still_counts(tmp_path, options):
     command = [sys.executable, "-m", "forewarn.cli", "coordinator", "init", "--state", tmp_path]
     piped = [*command, "--policy", "/dev/stdin", *options]
-    subprocess.run(piped, input=b"epsilon = 1.0\n", capture_output=True, check=True)
+    done = subprocess.run(piped, input="epsilon = 1.0", capture_output=True, check=True, text=True)
+    assert "ε = 1 and δ = 1e-06" in done.stderr
     with closing(Store.load(tmp_path)) as store:
         assert store.policy.epsilon == 1

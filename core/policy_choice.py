@@ -1,0 +1,53 @@
+"""The policy that an operator asks for, with options and a file."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from forewarn.core.config import check_toml, parse_toml
+from forewarn.core.errors import ForewarnError
+from forewarn.core.model import MODELS
+from forewarn.core.policy import PAPERS_POLICY, Policy
+from forewarn.core.sizing import model_for
+
+
+def choose_policy(
+    file: Path | None, model: str | None, epsilon: float | None, hosts: int | None = None
+) -> Policy:
+    """The file is laid over the options, and may not contradict them: the policy is for life.
+
+    `hosts` sizes the model, unless something else does.
+    """
+    policy = _of_options(model, epsilon)
+    document = {} if file is None else parse_toml(file)
+    if file is not None:
+        asked, policy = policy, _overlaid(policy, file, document)
+        for key, option in (("model", model), ("epsilon", epsilon)):
+            if option is not None and getattr(policy, key) != getattr(asked, key):
+                raise ForewarnError(f"{file} sets another {key} than --{key} {option}; drop one")
+    if hosts is not None and model is None and "model" not in document:
+        return replace(policy, model=MODELS[model_for(hosts, policy)])
+    return policy
+
+
+def _of_options(model: str | None, epsilon: float | None) -> Policy:
+    if model not in (None, *MODELS):
+        raise ForewarnError(f"there is no model {model!r}; choose from {', '.join(MODELS)}")
+    policy = PAPERS_POLICY if model == "paper" else Policy(model=MODELS[model or "default"])
+    fields = msgspec.to_builtins(policy) | ({} if epsilon is None else {"epsilon": epsilon})
+    try:
+        return msgspec.convert(fields, Policy)
+    except msgspec.ValidationError as error:
+        raise ForewarnError(f"this policy will not do: {error}") from None
+
+
+def _overlaid(policy: Policy, file: Path, document: dict[str, Any]) -> Policy:
+    if not document:
+        raise ForewarnError(f"{file} sets nothing; check it, or drop --policy to take the defaults")
+    fields = msgspec.to_builtins(policy)
+    for key, value in document.items():
+        tables = isinstance(value, dict) and isinstance(fields.get(key), dict)
+        fields[key] = fields[key] | value if tables else value
+    return check_toml(file, fields, Policy)
