@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from forewarn.cli.coordinator import Member, opened
 from forewarn.cli.output import AsJson, print_json, print_table, print_wrapped, say, when
 from forewarn.cli.services import State, Yes, confirm, state_of
+from forewarn.core.errors import ForewarnError
 
 
 def invite(
@@ -72,14 +73,24 @@ def revoke(
     """Shut a member out at once. It can return only with a new token."""
     from forewarn.coordinator.founding import BROKER_FOLDER
     from forewarn.core.broker_files import REVOKED
+    from forewarn.core.database import STORAGE_ERRORS
 
+    listed = state_of("coordinator", state) / BROKER_FOLDER / REVOKED
     with opened(state) as store:
         member = store.roster.named(name)
         confirm(f"This revokes {member.name} ({member.fingerprint}), and its waiting updates.", yes)
         store.remove(member, revoked=True, now=time.time())
+        print_wrapped(
+            "Revoked. On the key holder's machine, run "
+            f"`forewarn keyholder withdraw {member.fingerprint}`."
+        )
+        try:
+            store.list_revocations()
+        except STORAGE_ERRORS as error:
+            raise ForewarnError(
+                f"{member.name} is revoked, but {listed} could not be written: {error}; once that "
+                "is mended, the running coordinator writes it"
+            ) from error
     print_wrapped(
-        f"Revoked. On the key holder's machine, run `forewarn keyholder withdraw "
-        f"{member.fingerprint}`. To shut it out of the broker too, copy "
-        f"{state_of('coordinator', state) / BROKER_FOLDER / REVOKED} over the broker's, and "
-        "restart the broker."
+        f"To shut it out of the broker too, copy {listed} over the broker's, and restart it."
     )

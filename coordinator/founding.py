@@ -14,7 +14,7 @@ from forewarn.core.envelope import Signer
 from forewarn.core.errors import ForewarnError
 from forewarn.core.files import load_record, save_record, write_private
 from forewarn.core.identity import Identity
-from forewarn.core.party import COORDINATOR, guest_name
+from forewarn.core.party import COORDINATOR
 from forewarn.core.policy import Policy
 from forewarn.core.tls import Address, Credentials
 
@@ -66,8 +66,7 @@ class Founding(msgspec.Struct, frozen=True):
         self.write_revocations(state, [])
         save_record(state / _FILE_NAME, self, FORMAT)
 
-    def write_revocations(self, state: Path, fingerprints: Sequence[str]) -> None:
-        names = [*fingerprints, *map(guest_name, fingerprints)]
+    def write_revocations(self, state: Path, names: Sequence[str]) -> None:
         folder = state / BROKER_FOLDER
         folder.mkdir(mode=0o700, exist_ok=True)
         write_private(folder / REVOKED, self.authority.revocations(names))

@@ -78,6 +78,13 @@ class Roster:
         query = "SELECT fingerprint FROM invitations WHERE expiry > ?"
         return [guest_name(row[0]) for row in self._db.execute(query, (now - DAY,))]
 
+    def names_of_the_gone(self) -> list[str]:
+        """Of all certificates that members who are gone hold, those of their tokens too."""
+        gone = "SELECT fingerprint FROM members WHERE standing != 'active'"
+        members = [row[0] for row in self._db.execute(gone)]
+        tokens = self._db.execute(f"SELECT fingerprint FROM invitations WHERE used_by IN ({gone})")
+        return [*members, *map(guest_name, members), *(guest_name(row[0]) for row in tokens)]
+
     def invite(self, name: str, role: Role, life: float, now: float) -> Invitation:
         """An earlier invitation for the same name ends."""
         if not re.fullmatch(r"\w[\w .-]{0,63}", name) or (name == KEYHOLDER_NAME) != (

@@ -5,6 +5,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import structlog
+
 from forewarn.coordinator.protocol import CAPACITY, Coordinator
 from forewarn.coordinator.status import Activity, status_of
 from forewarn.coordinator.store import Store
@@ -15,6 +17,8 @@ from forewarn.core.lifetime import on_hangup, run_together
 from forewarn.core.link import Link
 from forewarn.core.metrics import Samples, serve_metrics
 from forewarn.core.systemd import keep_alive
+
+log = structlog.get_logger()
 
 
 async def run_coordinator(
@@ -33,8 +37,27 @@ async def run_coordinator(
         reporter = _Reporter(coordinator, link, store, state)
         on_hangup(link.reconnect)
         await run_together(
-            reporter.run(), link.run(), serve_metrics(metrics_port, reporter.samples), keep_alive()
+            reporter.run(),
+            link.run(),
+            _keep_revocations_listed(store),
+            serve_metrics(metrics_port, reporter.samples),
+            keep_alive(),
         )
+
+
+async def _keep_revocations_listed(store: Store) -> None:
+    """Adds members that have left, and makes up for a write that failed."""
+    listed, warned = None, False
+    while True:
+        try:
+            if (changes := store.roster.changes) != listed:
+                store.list_revocations()
+                listed, warned = changes, False
+        except STORAGE_ERRORS as error:
+            if not warned:
+                log.warning("cannot write the broker's list of revocations", error=str(error))
+            warned = True
+        await asyncio.sleep(1)
 
 
 class _Reporter:

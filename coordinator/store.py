@@ -78,14 +78,18 @@ class Store:
                 self.audit.append(now, "rule", rule=rule)
 
     def remove(self, member: roster.Member, revoked: bool, now: float) -> None:
-        """The broker's list gains its certificates. If it is revoked, its waiting updates go."""
+        """If it is revoked, its waiting updates go."""
         with transaction(self.db):
             self.roster.remove(member, "revoked" if revoked else "left", now)
             if revoked:
                 self.updates.expire_member(member.fingerprint, "revoked", now)
-            if self._state is not None:
-                gone = [one for one in self.roster.everyone() if one.standing != "active"]
-                self.founding.write_revocations(self._state, [one.fingerprint for one in gone])
+
+    def list_revocations(self) -> None:
+        """For the broker. Apart from `remove`, which must not fail for want of this file."""
+        # The lock keeps an older list from replacing a newer one.
+        with transaction(self.db):
+            if self._state is not None and (names := self.roster.names_of_the_gone()):
+                self.founding.write_revocations(self._state, names)
 
     def roll_back(self, number: int, now: float) -> int:
         """Waiting updates were made from what is being undone, so they expire."""

@@ -12,6 +12,8 @@ from contextlib import asynccontextmanager, suppress
 import aiomqtt
 import pytest
 
+from forewarn.agent.federation import commands
+from forewarn.agent.federation.privacy_floor import PrivacyFloor
 from forewarn.coordinator.founding import BROKER_FOLDER, Founding
 from forewarn.core import joining
 from forewarn.core import messages as m
@@ -21,10 +23,12 @@ from forewarn.core.clock import DAY
 from forewarn.core.enrolment import load_enrolment
 from forewarn.core.envelope import own_body
 from forewarn.core.errors import ForewarnError
+from forewarn.core.identity import Identity
 from forewarn.core.party import COORDINATOR
 from forewarn.core.policy import Policy
 from forewarn.core.topics import MAX_PACKET_BYTES, topic
 from forewarn.lab.rig import Rig
+from support.agents import forewarn
 from support.rigs import BROKERS
 
 PATIENCE = 60
@@ -186,20 +190,50 @@ def test_only_tls_1_3_with_a_valid_certificate_of_this_federation_gets_in(rig):
     ]
 
 
-@pytest.mark.parametrize("revoked", [True, False], ids=["revoked", "left"])
-def test_a_broker_that_has_the_new_list_turns_away_whoever_is_gone_and_nobody_else(
-    rig, other, revoked
-):
-    def gets_in(member):
-        both = map(member.credentials, (member.certificate, member.guest_certificate))
-        return [answers_connect(rig.address, one.context(), one.name) for one in both]
+def certificates_of_a_new_member(rig):
+    """Its token's, its own, and the one that renews its own."""
+    name, roster = secrets.token_hex(4), rig.store.roster
+    token = roster.invite(name, "member", DAY, time.time())
+    member = commands.join(rig.folder / name, token.token(), roster.keyholder(), PrivacyFloor())
+    own = map(member.credentials, (member.certificate, member.guest_certificate))
+    first = member.credentials(token.certificate)._replace(identity=Identity(token.seed))
+    return roster.named(name), [first, *own]
 
-    rig.store.remove(rig.store.roster.named(other.name), revoked, time.time())
-    assert gets_in(other) == [True, True]
-    shutil.copy(rig.folder / "coordinator" / BROKER_FOLDER / REVOKED, rig.folder / "broker")
+
+@pytest.mark.parametrize("revoked", [True, False], ids=["revoked", "left"])
+def test_a_broker_that_has_the_new_list_turns_away_whoever_is_gone_and_nobody_else(rig, revoked):
+    def accepted(certificates):
+        return sum(answers_connect(rig.address, one.context(), one.name) for one in certificates)
+
+    (member, gone), (_, staying) = (certificates_of_a_new_member(rig) for _ in range(2))
+    listed = rig.folder / "coordinator" / BROKER_FOLDER / REVOKED
+    before = listed.read_bytes()
+    rig.store.remove(member, revoked, time.time())
+    rig.wait_for(lambda: listed.read_bytes() != before, "the coordinator to list it", PATIENCE)
+    assert accepted(gone) == 3
+    shutil.copy(listed, rig.folder / "broker")
     rig.processes["broker"].send_signal(signal.SIGHUP)
-    rig.wait_for(lambda: gets_in(other) == [False, False], "the list to take effect", PATIENCE)
-    assert gets_in(rig.honest) == gets_in(enrol(rig)) == [True, True]
+    rig.wait_for(lambda: accepted(gone) == 0, "the list to take effect", PATIENCE)
+    assert accepted(staying) == accepted(certificates_of_a_new_member(rig)[1]) == 3
+
+
+def test_a_revocation_holds_when_its_list_cannot_be_written_and_is_listed_later(rig, other):
+    state, log = rig.folder / "coordinator", rig.folder / "coordinator.log"
+    listed = state / BROKER_FOLDER / REVOKED
+    before = listed.read_bytes()
+    rig.stop("coordinator")
+    listed.unlink()
+    listed.mkdir()
+    done = forewarn("coordinator", "revoke", other.name, "--yes", "--state", state)
+    assert done.returncode == 1 and f"is revoked, but {listed} could not be" in done.stderr
+    assert rig.store.roster.find(other.signer.identity.fingerprint).standing == "revoked"
+    connections = log.read_text().count("connected")
+    rig.start("coordinator")
+    rig.wait_for(lambda: "list of revocations" in log.read_text(), "a warning", PATIENCE)
+    listed.rmdir()
+    rig.wait_for(listed.exists, "the coordinator to list it", PATIENCE)
+    assert len(listed.read_bytes()) > len(before)
+    rig.wait_for(lambda: log.read_text().count("connected") > connections, "its link", PATIENCE)
 
 
 async def test_an_oversized_packet_or_message_is_refused_at_its_start(rig, other):
