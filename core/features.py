@@ -1,5 +1,6 @@
 """What the shared model sees of one host's alerts. No feature here names a signature."""
 
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,19 +110,22 @@ def _candidate_features(
     matched = np.logical_and.accumulate(lagged[:, None, :-1] == contexts).sum(axis=0)
     cell = np.arange(rows)[:, None] * distinct + codes
 
-    def tally(index: NDArray[Any], weights: NDArray[Any], planes: int) -> NDArray[np.float64]:
-        counts = np.bincount(index.ravel(), weights.ravel(), planes * rows * distinct)
-        return np.asarray(counts, np.float64).reshape(planes, rows, distinct)
-
     # successors[o]: how often each signature followed the last o alerts.
-    by_length = tally(matched * (rows * distinct) + cell, _FADING[age], _ORDERS + 1)
+    by_length = _tally(
+        matched * (rows * distinct) + cell, _FADING[age], _ORDERS + 1, rows, distinct
+    )
     successors = by_length[::-1].cumsum(axis=0)[::-1]
     shares = successors / (successors.sum(axis=2, keepdims=True) + 0.5)
     planes = [
         contexts[:_LAGS] == np.arange(distinct),
-        tally(cell, _RECENT[age], 1),
+        _tally(cell, _RECENT[age], 1, rows, distinct),
         np.log1p(successors[:2]) / 4,
         np.sqrt(shares[1:2]),
         shares,
     ]
     return np.concatenate(planes).transpose(1, 2, 0)
+
+
+def _tally(index: NDArray[Any], weights: NDArray[Any], *shape: int) -> NDArray[np.float64]:
+    counts = np.bincount(index.ravel(), weights.ravel(), prod(shape))
+    return np.asarray(counts, np.float64).reshape(shape)
