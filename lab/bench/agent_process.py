@@ -42,13 +42,13 @@ def address(number: int) -> str:
     return str(IPv4Address("10.0.0.1") + number)
 
 
-def attacks(count: int, hosts: int, seed: int = 0) -> Iterator[Alert]:
-    """1,000 alerts a second from now. Every host gets a turn; 500 signatures in noisy chains."""
+def attacks(count: int, hosts: int, seed: int = 0, start: float | None = None) -> Iterator[Alert]:
+    """1,000 alerts a second, from now by default; 500 signatures in noisy chains on every host."""
     chance = random.Random(seed)
     sids = chance.sample(range(_FIRST_SID, _FIRST_SID + RULES), 500)
     followers = {sid: chance.sample(sids, 3) for sid in sids}
     last: dict[int, int] = {}
-    start = time.time()
+    start = time.time() if start is None else start
     for number in range(count):
         host = number % hosts if number < hosts else chance.randrange(hosts)
         sid = last.get(host) or chance.choice(sids)

@@ -34,6 +34,8 @@ from forewarn.lab.synthetic import synthetic_alerts
 PEERS = ("DeepLog", "DeepCASE")
 LARGE_ALERTS = 40_000
 LARGE_HOSTS = 400
+# Some experts read the clock, so the errors would vary with the time of the run.
+_START = 1_700_000_000
 _MOST_SCORED = 2000
 _REPEATS = 3
 
@@ -49,7 +51,7 @@ class Result(NamedTuple):
 def run(logs: Sequence[Sequence[Alert]] | None = None) -> list[Row]:
     if logs:
         return list(_rows("predict", "", logs))
-    large = list(attacks(LARGE_ALERTS, LARGE_HOSTS))
+    large = list(attacks(LARGE_ALERTS, LARGE_HOSTS, start=_START))
     return [
         *_rows("predict", ", synthetic", [synthetic_alerts(1, 0)]),
         *_rows("predict_large", ", synthetic", [large]),
