@@ -27,7 +27,7 @@ def choose_policy(
         for key, option in (("model", model), ("epsilon", epsilon)):
             if option is not None and getattr(policy, key) != getattr(asked, key):
                 raise ForewarnError(f"{file} sets another {key} than --{key} {option}; drop one")
-    if hosts is not None and model is None and "model" not in document:
+    if hosts is not None and model is None and not document.get("model"):
         return replace(policy, model=MODELS[model_for(hosts, policy)])
     return policy
 
@@ -44,10 +44,11 @@ def _of_options(model: str | None, epsilon: float | None) -> Policy:
 
 
 def _overlaid(policy: Policy, file: Path, document: dict[str, Any]) -> Policy:
-    if not document:
-        raise ForewarnError(f"{file} sets nothing; check it, or drop --policy to take the defaults")
     fields = msgspec.to_builtins(policy)
     for key, value in document.items():
         tables = isinstance(value, dict) and isinstance(fields.get(key), dict)
         fields[key] = fields[key] | value if tables else value
-    return check_toml(file, fields, Policy)
+    overlaid = check_toml(file, fields, Policy)
+    if all(value == {} for value in document.values()):
+        raise ForewarnError(f"{file} sets nothing; check it, or drop --policy to take the defaults")
+    return overlaid

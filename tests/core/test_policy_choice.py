@@ -26,6 +26,7 @@ def test_a_policy_file_is_laid_over_the_models_own_defaults(file):
     [
         ("", None, None, "sets nothing"),
         ("# epsilon = 1", None, None, "sets nothing"),
+        ("[model]\n[sketch]", None, None, "sets nothing"),
         ("epsilon = 1", None, 8, "another epsilon than --epsilon 8"),
         ("[model]\nunits = 16", "large", None, "another model than --model large"),
         ("[modle]\nunits = 16", None, None, "unknown key modle; did you mean model"),
@@ -49,6 +50,8 @@ def test_an_option_may_repeat_the_file(file):
 def test_hosts_do_not_size_a_model_that_the_file_describes(file):
     file.write_text("[model]\nunits = 16\nembedding = 8")
     assert choose_policy(file, None, None, 100).model == ModelSpec(units=16, embedding=8)
+    file.write_text("slots = 5\n[model]\n# units = 16")
+    assert choose_policy(file, None, None, 10**6).model == MODELS["large"]
 
 
 def test_a_files_presence_reports_are_held_against_the_epsilon_of_the_option(file):
