@@ -200,7 +200,7 @@ class Agent:
 
     def status(self) -> Status:
         live, forecasts, refused = self._live, self._forecasts, self._server.requests.refused
-        skipped, last = live.store.skipped(), live.last_alert_time
+        skipped, last = live.store.skipped(), live.forecaster.last_alert_time
         return Status(
             alerts=live.alerts,
             skipped=sum(skipped.values()),

@@ -49,7 +49,6 @@ class LivePredictor:
         self._flushed, self._next_snapshot = 0, 0.0
         self._unsaved_bytes, self._unsaved_seconds = 0, 0.0
         self.alerts = self._saved = self._snapshots.read(forecaster.restore)
-        self.last_alert_time = forecaster.last_alert_time
 
     async def replay(self) -> None:
         """Observes what is only stored: since the last snapshot, or by a `take` cut short."""
@@ -169,6 +168,6 @@ class LivePredictor:
             except Exception:
                 # The alert is stored, so dying of it would be repeated at every start.
                 self.faults.note_exception("predictor")
-            self.alerts, self.last_alert_time = number, alert.time
+            self.alerts = number
             self.thinned += not learn
         self._unsaved_seconds += time.perf_counter() - started
