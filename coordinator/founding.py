@@ -12,7 +12,7 @@ from forewarn.core.broker_files import REVOKED, write_broker_files
 from forewarn.core.charter import Charter
 from forewarn.core.envelope import Signer
 from forewarn.core.errors import ForewarnError
-from forewarn.core.files import load_record, save_record, write_private
+from forewarn.core.files import create_subfolder, load_record, save_record, write_private
 from forewarn.core.identity import Identity
 from forewarn.core.party import COORDINATOR
 from forewarn.core.policy import Policy
@@ -67,8 +67,7 @@ class Founding(msgspec.Struct, frozen=True):
         save_record(state / _FILE_NAME, self, FORMAT)
 
     def write_revocations(self, state: Path, names: Sequence[str]) -> None:
-        folder = state / BROKER_FOLDER
-        folder.mkdir(mode=0o700, exist_ok=True)
+        create_subfolder(folder := state / BROKER_FOLDER)
         write_private(folder / REVOKED, self.authority.revocations(names))
 
     @property

@@ -79,10 +79,14 @@ class Roster:
         return [guest_name(row[0]) for row in self._db.execute(query, (now - DAY,))]
 
     def names_of_the_gone(self) -> list[str]:
-        """Of all certificates that members who are gone hold, those of their tokens too."""
+        """Of the certificates of members who are gone, and of their tokens, used or replaced."""
         gone = "SELECT fingerprint FROM members WHERE standing != 'active'"
         members = [row[0] for row in self._db.execute(gone)]
-        tokens = self._db.execute(f"SELECT fingerprint FROM invitations WHERE used_by IN ({gone})")
+        tokens = self._db.execute(
+            "SELECT DISTINCT invitations.fingerprint FROM invitations JOIN members USING (name) "
+            "WHERE standing != 'active' "
+            "AND (used_by = members.fingerprint OR used_by IS NULL AND expiry <= joined)"
+        )
         return [*members, *map(guest_name, members), *(guest_name(row[0]) for row in tokens)]
 
     def invite(self, name: str, role: Role, life: float, now: float) -> Invitation:

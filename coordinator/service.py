@@ -39,25 +39,31 @@ async def run_coordinator(
         await run_together(
             reporter.run(),
             link.run(),
-            _keep_revocations_listed(store),
+            reporter.revocations.run(),
             serve_metrics(metrics_port, reporter.samples),
             keep_alive(),
         )
 
 
-async def _keep_revocations_listed(store: Store) -> None:
-    """Adds members that have left, and makes up for a write that failed."""
-    listed, warned = None, False
-    while True:
-        try:
-            if (changes := store.roster.changes) != listed:
-                store.list_revocations()
-                listed, warned = changes, False
-        except STORAGE_ERRORS as error:
-            if not warned:
-                log.warning("cannot write the broker's list of revocations", error=str(error))
-            warned = True
-        await asyncio.sleep(1)
+class _Revocations:
+    """Keeps the broker's list: adds members that have left, and makes up for a failed write."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self.failing = store, False
+
+    async def run(self) -> None:
+        listed = None
+        while True:
+            try:
+                if (changes := self._store.roster.changes) != listed:
+                    self._store.list_revocations()
+                    listed = changes
+                self.failing = False
+            except STORAGE_ERRORS as error:
+                if not self.failing:
+                    log.warning("cannot write the broker's list of revocations", error=str(error))
+                self.failing = True
+            await asyncio.sleep(1)
 
 
 class _Reporter:
@@ -66,6 +72,7 @@ class _Reporter:
     def __init__(self, coordinator: Coordinator, link: Link, store: Store, state: Path) -> None:
         self._coordinator, self._link, self._store, self._state = coordinator, link, store, state
         self._storage_failing = False
+        self.revocations = _Revocations(store)
 
     async def run(self) -> None:
         reported = None
@@ -87,7 +94,7 @@ class _Reporter:
             "forewarn_broker_connected": activity.broker_fault is None,
             "forewarn_keyholder_heard": activity.keyholder_heard,
             "forewarn_paused": status.paused,
-            "forewarn_storage_failing": self._storage_failing,
+            "forewarn_storage_failing": self._storage_failing or self.revocations.failing,
             "forewarn_refused_total": activity.refused,
             "forewarn_model_version": status.version,
             "forewarn_version_age_seconds": now - status.version_time,

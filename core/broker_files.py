@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from forewarn.core.errors import ForewarnError
-from forewarn.core.files import load_record, save_record, write_private
+from forewarn.core.files import create_subfolder, load_record, save_record, write_private
 from forewarn.core.tls import Address, Credentials, to_pem
 
 FORMAT = 1
@@ -14,6 +14,7 @@ _ADDRESS = "address"
 
 
 def write_broker_files(folder: Path, broker: Credentials) -> None:
+    create_subfolder(folder)
     save_record(folder / _ADDRESS, broker.broker, FORMAT)
     write_private(folder / AUTHORITY, to_pem(broker.authority))
     write_private(folder / CERTIFICATE, to_pem(broker.certificate))

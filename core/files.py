@@ -74,6 +74,14 @@ def create_private(path: Path) -> None:
             os.close(descriptor)
 
 
+def create_subfolder(path: Path) -> None:
+    """Makes a folder of mode 0700 in a state directory, unless one exists."""
+    with suppress(FileExistsError):
+        path.mkdir(mode=0o700)
+        with _opened(path, os.O_DIRECTORY | os.O_NOFOLLOW) as descriptor:
+            _give_to_owner(descriptor, path.parent)
+
+
 def open_private(path: Path, mode: str, buffering: int = -1) -> IO[bytes]:
     """A file that this creates has mode 0600. One that exists keeps its mode."""
     if not mode.startswith("r"):
@@ -116,8 +124,8 @@ def _lock(directory: int, kind: int, after: float = 0) -> bool:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY)
+def _opened(path: Path, flags: int = 0) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY | flags)
     try:
         yield descriptor
     finally:

@@ -27,9 +27,9 @@ from forewarn.core.identity import Identity
 from forewarn.core.party import COORDINATOR
 from forewarn.core.policy import Policy
 from forewarn.core.topics import MAX_PACKET_BYTES, topic
-from forewarn.lab.rig import Rig
+from forewarn.lab.rig import Rig, free_port
 from support.agents import forewarn
-from support.rigs import BROKERS
+from support.rigs import BROKERS, metrics_at
 
 PATIENCE = 60
 NEWEST = 2**40
@@ -191,13 +191,13 @@ def test_only_tls_1_3_with_a_valid_certificate_of_this_federation_gets_in(rig):
 
 
 def certificates_of_a_new_member(rig):
-    """Its token's, its own, and the one that renews its own."""
+    """Of a replaced token, of the one it used, its own, and the one that renews its own."""
     name, roster = secrets.token_hex(4), rig.store.roster
-    token = roster.invite(name, "member", DAY, time.time())
+    tokens = _, token = [roster.invite(name, "member", DAY, time.time()) for _ in range(2)]
     member = commands.join(rig.folder / name, token.token(), roster.keyholder(), PrivacyFloor())
     own = map(member.credentials, (member.certificate, member.guest_certificate))
-    first = member.credentials(token.certificate)._replace(identity=Identity(token.seed))
-    return roster.named(name), [first, *own]
+    first = [member.credentials(t.certificate)._replace(identity=Identity(t.seed)) for t in tokens]
+    return roster.named(name), [*first, *own]
 
 
 @pytest.mark.parametrize("revoked", [True, False], ids=["revoked", "left"])
@@ -210,14 +210,14 @@ def test_a_broker_that_has_the_new_list_turns_away_whoever_is_gone_and_nobody_el
     before = listed.read_bytes()
     rig.store.remove(member, revoked, time.time())
     rig.wait_for(lambda: listed.read_bytes() != before, "the coordinator to list it", PATIENCE)
-    assert accepted(gone) == 3
+    assert accepted(gone) == 4
     shutil.copy(listed, rig.folder / "broker")
     rig.processes["broker"].send_signal(signal.SIGHUP)
     rig.wait_for(lambda: accepted(gone) == 0, "the list to take effect", PATIENCE)
-    assert accepted(staying) == accepted(certificates_of_a_new_member(rig)[1]) == 3
+    assert accepted(staying) == accepted(certificates_of_a_new_member(rig)[1]) == 4
 
 
-def test_a_revocation_holds_when_its_list_cannot_be_written_and_is_listed_later(rig, other):
+def test_a_revocation_holds_when_its_list_cannot_be_written_yet(rig, other, monkeypatch):
     state, log = rig.folder / "coordinator", rig.folder / "coordinator.log"
     listed = state / BROKER_FOLDER / REVOKED
     before = listed.read_bytes()
@@ -228,12 +228,15 @@ def test_a_revocation_holds_when_its_list_cannot_be_written_and_is_listed_later(
     assert done.returncode == 1 and f"is revoked, but {listed} could not be" in done.stderr
     assert rig.store.roster.find(other.signer.identity.fingerprint).standing == "revoked"
     connections = log.read_text().count("connected")
+    command, port = rig._command("coordinator"), free_port()
+    monkeypatch.setattr(rig, "_command", lambda _: [*command, "--metrics-port", str(port)])
     rig.start("coordinator")
-    rig.wait_for(lambda: "list of revocations" in log.read_text(), "a warning", PATIENCE)
-    listed.rmdir()
-    rig.wait_for(listed.exists, "the coordinator to list it", PATIENCE)
-    assert len(listed.read_bytes()) > len(before)
     rig.wait_for(lambda: log.read_text().count("connected") > connections, "its link", PATIENCE)
+    assert "cannot write the broker's list" in log.read_text()
+    assert metrics_at(port)["forewarn_storage_failing"] == 1
+    listed.rmdir()
+    rig.wait_for(lambda: not metrics_at(port)["forewarn_storage_failing"], "a write", PATIENCE)
+    assert len(listed.read_bytes()) > len(before)
 
 
 async def test_an_oversized_packet_or_message_is_refused_at_its_start(rig, other):

@@ -153,12 +153,17 @@ def test_a_restored_coordinator_cannot_have_its_waiting_updates_opened_with_othe
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can make files for another user")
 def test_commands_under_sudo_leave_every_file_to_the_service(states, originals, tmp_path):
     (states / "keyholder/keyholder.db").unlink()
+    shutil.rmtree(states / "coordinator/broker")
     (states / "restored").mkdir()
+    (states / "founded").mkdir()
     for path in states.rglob("*"):
         os.chown(path, SOMEBODY, SOMEBODY)
+    invoke("coordinator", "init", "--state", states / "founded")
     invoke("agent", "forget", "10.0.0.2", "--state", states / "agent")
     with closing(Store.load(states / "coordinator")) as open_meanwhile:
         open_meanwhile.roster.invite("new", "member", 60, time.time())
+        (member,) = open_meanwhile.roster.active_members()
+        invoke("coordinator", "revoke", member, "--yes", "--state", states / "coordinator")
         invoke("keyholder", "approve", "0" * 32, "--state", states / "keyholder")
         invoke("broker", "mosquitto-config", "--state", states / "broker")
         invoke("backup", "coordinator", tmp_path / "zip", "--state", states / "coordinator")

@@ -10,14 +10,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import msgspec
-from prometheus_client.parser import text_string_to_metric_families
 
 from forewarn.core.clock import DAY, Clock
 from forewarn.core.policy import Policy
 from forewarn.lab.rig import free_port
+from support.rigs import metrics_at
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 150
@@ -163,15 +162,7 @@ class World:
         ]
 
     def metrics(self, usual_port):
-        address = f"http://127.0.0.1:{self.port(usual_port)}/metrics"
-        with build_opener(ProxyHandler({})).open(address) as page:
-            families = list(text_string_to_metric_families(page.read().decode()))
-        return {
-            family.name + "_total" * (family.type == "counter"): sum(
-                sample.value for sample in family.samples
-            )
-            for family in families
-        }
+        return metrics_at(self.port(usual_port))
 
     def wait_for(self, reached, what):
         deadline = time.monotonic() + PATIENCE

@@ -3,8 +3,10 @@
 import os
 import shutil
 import time
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from forewarn.lab.eve_log import append_alerts
 from forewarn.lab.synthetic import synthetic_alerts
@@ -32,3 +34,15 @@ def start_members(rig, names, settings=None):
 def agent_status(rig, name):
     with rig.client(name) as client:
         return client.status()
+
+
+def metrics_at(port):
+    address = f"http://127.0.0.1:{port}/metrics"
+    with build_opener(ProxyHandler({})).open(address) as page:
+        families = list(text_string_to_metric_families(page.read().decode()))
+    return {
+        family.name + "_total" * (family.type == "counter"): sum(
+            sample.value for sample in family.samples
+        )
+        for family in families
+    }
