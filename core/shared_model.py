@@ -16,6 +16,7 @@ from forewarn.core.model import (
     Inputs,
     ModelSpec,
     Network,
+    Scores,
     initial_weights,
     signature_buckets,
 )
@@ -56,26 +57,28 @@ class SharedModel:
         ]
         return np.array(table, np.int64).reshape(-1, HASHES)[index]
 
-    def hidden(
-        self, features: Features, name_of: Callable[[int], str] | None = None
-    ) -> NDArray[np.float32]:
-        """What the readout sees, for a gateway that tunes a private readout of its own."""
-        buckets = self.buckets(features.step_ids, name_of) if self.spec.embedding else None
-        return np.asarray(self.network.recall(features.steps, buckets)[0])
-
     def forecast(
         self,
         history: History,
         known: Sequence[int] = (),
         name_of: Callable[[int], str] | None = None,
     ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """The `chances` of the next alert. The history must hold at least one."""
+        features = extract(history, self.spec.window)
+        scores = self.network.forward(self.inputs(features, name_of))
+        return self.chances(features, scores, known, name_of)
+
+    def chances(
+        self,
+        features: Features,
+        scores: Scores,
+        known: Sequence[int],
+        name_of: Callable[[int], str] | None,
+    ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """Signature ids and their probabilities; what is left of 1 belongs to all others.
 
         With an embedding, that rest is divided among the `known` ids that the host has not had.
-        The history must hold at least one alert.
         """
-        features = extract(history, self.spec.window)
-        scores = self.network.forward(self.inputs(features, name_of))
         ids, probabilities, other = np.empty(0, np.int64), np.empty(0), 1.0
         if self.spec.pattern:
             chances = _softmax(scores.candidates[0])

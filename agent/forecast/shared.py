@@ -80,13 +80,17 @@ class SharedSide:
         def name_of(id_: int) -> str:
             return "".join(signatures.names([id_]))
 
+        features = extract(history, model.spec.window)
         if model.spec.embedding:
-            ids, chances = model.forecast(history, suggested[:_EMBEDDED_CANDIDATES], name_of)
+            scores = model.network.forward(model.inputs(features, name_of))
+            known = suggested[:_EMBEDDED_CANDIDATES]
+            ids, chances = model.chances(features, scores, known, name_of)
             published = dict(zip(ids.tolist(), chances.tolist(), strict=True))
             if not model.spec.pattern:
                 return Opinion(published, published)
-        features = extract(history, model.spec.window)
-        hidden = model.hidden(features, name_of)[0]
+            hidden = scores.hidden[0]
+        else:
+            hidden = model.network.recall(features.steps, None)[0][0]
         readouts = np.array([hidden @ model.network.layers["readout"], hidden @ self.tuning])
         readouts[1] += readouts[0]
         plain, tuned = softmax(features.candidates[0].dot(readouts.T).astype(np.float64)).T.tolist()
