@@ -79,8 +79,8 @@ def welcomed(enrolment: Enrolment, answer: Welcome | Refusal) -> Enrolment:
 def unfinished_join(state: Path) -> Enrolment | None:
     """Refuses a state directory that has joined."""
     before = load_enrolment(state)
-    if before and before.certificate:
-        cure = "run `forewarn agent leave` first" if before.keyholder else "give another --state"
+    if before and (role := before.role):
+        cure = "run `forewarn agent leave` first" if role == "member" else "give another --state"
         raise ForewarnError(f"{state} has already joined as {before.name}; {cure}")
     return before
 
