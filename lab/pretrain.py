@@ -4,7 +4,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forewarn.agent.forecast.local import PANELS, LocalModel
-from forewarn.agent.forecast.mixer import Layout, Mixer, Pace, untrained_weights
+from forewarn.agent.forecast.mixer import (
+    MIXER,
+    Layout,
+    Mixer,
+    Pace,
+    learn,
+    score,
+    start_mixer,
+    untrained_weights,
+)
 from forewarn.agent.forecast.settings import DEFAULT_SETTINGS
 from forewarn.agent.forecast.site import Site
 from forewarn.agent.forecast.traffic import Traffic
@@ -22,42 +31,45 @@ _TRAINING = {"next": (_PACE, 2), "later": (_PACE._replace(rate=0.0003, min_rate=
 class _Examples:
     """Those of all sites, so that they can be shuffled."""
 
-    def __init__(self) -> None:
-        self._examples: list[tuple[list[NDArray[np.float16]], int, bool, int]] = []
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._examples: list[tuple[NDArray[np.float16], NDArray[np.float16], int, int, int]] = []
 
-    def take_from(self, mixer: Mixer) -> None:
-        """It then learns nothing itself."""
+    def take_last_of(self, mixer: Mixer) -> None:
+        inputs = mixer["features"][:, : self._layout.candidate], mixer["situation"]
+        features, situation = (one.astype(np.float16) for one in inputs)
+        self._examples.append(
+            (features, situation, mixer["size"], mixer["parts"], mixer["outcome"])
+        )
 
-        def keep(outcome: int) -> None:
-            inputs = [one.astype(np.float16) for one in mixer.inputs]
-            self._examples.append((inputs, mixer.size, mixer.news, outcome))
-
-        mixer.learn = keep  # type: ignore[method-assign]
-
-    def fit(self, layout: Layout, pace: Pace, passes: int) -> FloatTable:
-        features, situation = (one.astype(np.float32) for one in self._examples[0][0])
-        mixer = Mixer(layout, pace, untrained_weights(layout), (features, situation))
+    def fit(self, pace: Pace, passes: int) -> FloatTable:
+        mixer, layout = np.zeros(1, MIXER)[0], self._layout
+        start_mixer(mixer, layout, pace, untrained_weights(layout))
+        features, situation = mixer["features"][:, : layout.candidate], mixer["situation"]
         random = np.random.default_rng(0)
         for _ in range(passes):
             for number in random.permutation(len(self._examples)):
-                (features[:], situation[:]), size, news, outcome = self._examples[number]
-                mixer.chances(size, news)
-                mixer.learn(outcome)
-        weights: FloatTable = mixer.weights
+                example = self._examples[number]
+                features[:], situation[:], mixer["size"], mixer["parts"], outcome = example
+                score(mixer)
+                learn(mixer, outcome)
+        weights: FloatTable = mixer["weights"][: layout.shape[0]]
         return weights
 
 
 def learn_starting_weights(sites: int) -> dict[str, FloatTable]:
-    examples = {name: _Examples() for name in PANELS}
+    examples = {name: _Examples(panel.layout) for name, panel in PANELS.items()}
     untrained = {name: untrained_weights(panel.layout) for name, panel in PANELS.items()}
     for seed in range(sites):
         site = Site(DEFAULT_SETTINGS, {}, Traffic(), WatchState(900, 2))
         model = LocalModel(site, untrained)
-        examples["next"].take_from(model.next.mixer)
-        examples["later"].take_from(model.later.ensemble.mixer)
+        pauses = 0
         for alert in varied_site(seed, ALERTS):
             model.assess(host := site.host(alert.host or ""))
-            model.learn(host, site.record(host, alert, swept=False))
-    return {
-        name: examples[name].fit(panel.layout, *_TRAINING[name]) for name, panel in PANELS.items()
-    }
+            site.record(host, alert, swept=False)
+            model.learn(host)
+            model.catch_up()
+            examples["next"].take_last_of(model.next.mixer)
+            if pauses < (pauses := model.after_pause.mixer["alerts"]):
+                examples["later"].take_last_of(model.after_pause.mixer)
+    return {name: examples[name].fit(*_TRAINING[name]) for name in PANELS}

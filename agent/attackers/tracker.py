@@ -18,6 +18,7 @@ from forewarn.agent.forecast.results import Candidate
 from forewarn.agent.forecast.saved import ArrayPart, array_parts, batches
 from forewarn.agent.forecast.site import Site
 from forewarn.core.runtime.clock import DAY
+from forewarn.core.runtime.deferred import Deferred
 
 _SOURCE, _SIGNATURE, _SIGNATURES, _HOST, _EARLIER_HOST, _ADDRESS, _FACTS = range(
     OWN_FACTS, OWN_FACTS + 7
@@ -65,35 +66,18 @@ class Attackers:
 
     def __init__(self, site: Callable[[], Site], limit: int) -> None:
         self._site, self._limit = site, limit
+        self._alerts = Deferred(self._follow)
+        self.catch_up = self._alerts.catch_up
         self.restore([])
 
+    @property
+    def sources(self) -> Sources:
+        self.catch_up()
+        return self._sources
+
     def observe(self, alert: Alert, now: float, swept: bool) -> None:
-        site, pace = self._site(), self._pace
-        pace.alerts += 1
-        if not pace.alerts % _EXPIRE_EVERY and site.traffic.clock.may_expire:
-            self._expire(now, now - site.retention)
-        if (address := alert.src) is None or not (name := destination_of(alert)):
-            return
-        if (fired := site.signatures.roster.get(alert.signature)) is None:
-            return
-        sources, destination = self.sources, self._destinations.note(name, now)
-        if (source := sources.roster.get(address)) is None:
-            source = sources.admit(Source(address, pace.alerts, now))
-        elif (lessons := pace.lessons + abs(now - pace.last_lesson) / SECONDS_PER_LESSON) >= 1:
-            pace.lessons, pace.last_lesson = min(lessons, LESSONS_AT_ONCE) - 1, now
-            facts = _facts(source, int(now), swept)
-            facts[ACTUAL] = fired.id
-            self._signatures.learn(facts)
-            if destination != source.destination:
-                facts[ACTUAL], facts[EXCLUDED] = destination, source.destination
-                self._hosts.learn(facts)
-            sources.expire_legs(source, now - site.retention)
-        if destination != source.destination:
-            source.earlier_destination, source.destination = source.destination, destination
-        source.earlier_signature, source.signature = source.signature, fired.id
-        source.alerts, source.seen = source.alerts + 1, now
-        sources.roster.touch(source, may_establish=source.alerts > 1)
-        sources.add_leg(source, now, swept)
+        site = self._site()
+        self._alerts.call(alert, now, swept, site.latest, site.traffic.clock.may_expire)
 
     def predict(self, address: str, k: int = 3) -> SourceForecast:
         if (source := self.sources.roster.get(address)) is None:
@@ -128,6 +112,7 @@ class Attackers:
         self._hosts.forget(number)
 
     def snapshot(self) -> Iterator[bytes]:
+        self.catch_up()
         parts = chain(
             [TrackerPart(pace=self._pace)],
             (TrackerPart(sources=some) for some in batches(self.sources.roster)),
@@ -137,7 +122,8 @@ class Attackers:
         return map(msgspec.msgpack.encode, parts)
 
     def restore(self, parts: Iterable[bytes]) -> None:
-        self.sources, self._destinations = Sources(self._limit), Destinations(self._limit)
+        self.catch_up()
+        self._sources, self._destinations = Sources(self._limit), Destinations(self._limit)
         self._hosts = Ranker(_FOR_HOSTS, _FACTS, rows=1 << 15)
         self._signatures = Ranker(_FOR_SIGNATURES, _FACTS, rows=1 << 15)
         self._pace = Pace()
@@ -148,7 +134,33 @@ class Attackers:
             self._pace = part.pace or self._pace
             self._destinations.names.update(part.names)
             for source in part.sources:
-                self.sources.admit(source)
+                self._sources.admit(source)
+
+    def _follow(self, alert: Alert, now: float, swept: bool, id_: int, may_expire: bool) -> None:
+        pace, before = self._pace, now - self._site().retention
+        pace.alerts += 1
+        if not pace.alerts % _EXPIRE_EVERY and may_expire:
+            self._expire(now, before)
+        if (address := alert.src) is None or not (name := destination_of(alert)):
+            return
+        sources, destination = self._sources, self._destinations.note(name, now)
+        if (source := sources.roster.get(address)) is None:
+            source = sources.admit(Source(address, pace.alerts, now))
+        elif (lessons := pace.lessons + abs(now - pace.last_lesson) / SECONDS_PER_LESSON) >= 1:
+            pace.lessons, pace.last_lesson = min(lessons, LESSONS_AT_ONCE) - 1, now
+            facts = _facts(source, int(now), swept)
+            facts[ACTUAL] = id_
+            self._signatures.learn(facts)
+            if destination != source.destination:
+                facts[ACTUAL], facts[EXCLUDED] = destination, source.destination
+                self._hosts.learn(facts)
+            sources.expire_legs(source, before)
+        if destination != source.destination:
+            source.earlier_destination, source.destination = source.destination, destination
+        source.earlier_signature, source.signature = source.signature, id_
+        source.alerts, source.seen = source.alerts + 1, now
+        sources.roster.touch(source, may_establish=source.alerts > 1)
+        sources.add_leg(source, now, swept)
 
     def _next_signatures(self, source: Source, k: int) -> list[Candidate]:
         site, likely = self._site(), []
@@ -182,7 +194,7 @@ class Attackers:
         return iso_time(self._site().traffic.clock.on_calendar(time))
 
     def _expire(self, now: float, before: float) -> None:
-        self.sources.expire(before)
+        self._sources.expire(before)
         self._destinations.expire(before)
         if abs(now - self._pace.last_wipe) > DAY:
             self._pace.last_wipe = now

@@ -15,7 +15,7 @@ from forewarn.agent.backtest.scoring import Tally, split_history
 from forewarn.agent.backtest.watchlist import WatchlistJudge, WatchlistScore
 from forewarn.agent.forecast.calibration import Bin, calibration_bins
 from forewarn.agent.forecast.explain import iso_time
-from forewarn.agent.forecast.results import Accuracy, Candidate
+from forewarn.agent.forecast.results import Accuracy
 from forewarn.agent.forecast.settings import ForecastSettings
 from forewarn.agent.incidents.tuning import TuningSettings
 from forewarn.agent.readers.settings import PRIVATE_RANGES
@@ -95,18 +95,22 @@ def backtest(
             baseline.observe(alert)
         ahead.after(number, analysis)
 
-    tallies = [Tally() for _ in (analysis, *baselines)]
-    rows: list[tuple[float, ...]] = []
+    tallies = [Tally() for _ in baselines]
+    rows: list[list[float]] = []
+    changes: list[bool] = []
+    verdicts: list[tuple[int, int, float]] = []
+
+    def keep(place: int, place_if_changed: int, first_chance: float) -> None:
+        verdicts.append((place, place_if_changed, first_chance))
+
     for number, alert in enumerate(track(scored, "Scoring"), len(history)):
-        if alert.host is not None and alert.host in previous:
-            forecast, last = analysis.forecaster.predict_briefly(alert.host), previous[alert.host]
-            tallies[0].add_forecast(alert.signature, last, forecast)
-            first = forecast.next[0] if forecast.next else Candidate("", None, None, 0.0)
-            row = [alert.time, first.probability, first.signature == alert.signature]
-            for tally, baseline in zip(tallies[1:], baselines, strict=True):
+        if alert.host is not None and (last := previous.get(alert.host)) is not None:
+            analysis.forecaster.judge(alert.host, alert.signature, keep)
+            changes.append(alert.signature != last)
+            rows.append(row := [alert.time])
+            for tally, baseline in zip(tallies, baselines, strict=True):
                 tally.add_ranked(alert.signature, last, ranked := baseline.rank(alert.host))
                 row.append(ranked[0] == alert.signature)
-            rows.append(tuple(row))
         analysis.observe(alert)
         for baseline in baselines:
             baseline.observe(alert)
@@ -114,9 +118,15 @@ def backtest(
         ahead.after(number, analysis)
         watchlist.after(number, analysis)
 
+    analysis.forecaster.catch_up()
+    ours = Tally()
+    # A host that the site has let go of has no last alert there.
+    for (place, place_if_changed, _), changed in zip(verdicts, changes, strict=True):
+        ours.count(place, place_if_changed if changed else -1)
+    places, _, stated = np.array(verdicts).T
+    table = np.insert(np.array(rows), 1, places == 0, axis=1)
     warnings = _warnings(analysis.events)
-    table = np.array(rows)
-    model, repeat, backoff = (tally.accuracy() for tally in tallies)
+    model, repeat, backoff = (tally.accuracy() for tally in (ours, *tallies))
     periods = np.array_split(table, min(max(len(rows) // MIN_PER_PERIOD, 1), MAX_PERIODS))
     return Backtest(
         alerts=len(everything),
@@ -131,9 +141,9 @@ def backtest(
         model=model,
         repeat=repeat,
         backoff=backoff,
-        calibration=calibration(table[:, 1].tolist(), table[:, 2].tolist()),
+        calibration=calibration(stated.tolist(), table[:, 1].tolist()),
         watchlist=watchlist.score(),
-        over_time=[Period(iso_time(p[0, 0]), len(p), *p[:, 2:].mean(0).tolist()) for p in periods],
+        over_time=[Period(iso_time(p[0, 0]), len(p), *p[:, 1:].mean(0).tolist()) for p in periods],
         incidents=summarise(analysis),
         warnings=warnings,
     )

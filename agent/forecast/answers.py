@@ -7,7 +7,7 @@ import msgspec
 
 from forewarn.agent.forecast.ensemble import Chances, Ensemble
 from forewarn.agent.forecast.explain import past_alerts
-from forewarn.agent.forecast.hosts import NAMED_SENDERS, Host, unpack_ids
+from forewarn.agent.forecast.hosts import NAMED_SENDERS, Host, last_of, unpack_ids
 from forewarn.agent.forecast.local import LocalModel
 from forewarn.agent.forecast.reasons import Reasons
 from forewarn.agent.forecast.results import Candidate, Forecast, Why
@@ -29,7 +29,7 @@ class Outlook(msgspec.Struct, gc=False):
 class Answers:
     def __init__(self, site: Site, local: LocalModel, new: NewSignatures) -> None:
         self._site, self._local, self._new = site, local, new
-        self._reasons = Reasons(site, local.next)
+        self._reasons = Reasons(site, local)
         # Most alerts are not new to their host, and leave every `next_new` as it was.
         self._ranked_new = lru_cache(maxsize=64)(self._rank_new)
 
@@ -40,7 +40,7 @@ class Answers:
     def forecast(self, host: Host, outlook: Outlook, k: int, version: int) -> Forecast:
         site, ranked = self._site, outlook.ranked
         forecast = self.brief_forecast(host, outlook, k, version)
-        forecast.next_new, forecast.later = self._next_new(host, k), self.later(k)
+        forecast.next_new, forecast.later = self._next_new(host, k), self.later(host, k)
         forecast.why = why = Why(past_alerts(site, host, NAMED_SENDERS), [], outlook.weight)
         if host.alerts:
             why.evidence = self._reasons.given(host, ranked[0]) if ranked else []
@@ -67,11 +67,10 @@ class Answers:
                 )
         return Forecast(host.name, version, host.alerts, likeliest[:k], different[:k], [])
 
-    def later(self, k: int) -> list[Candidate]:
-        """For the host of the last outlook."""
-        chances = self._local.later.ensemble.assess()
+    def later(self, host: Host, k: int) -> list[Candidate]:
+        chances = self._local.chances_after_pause(host)
         if k > len(chances):
-            chances |= _runners_up(self._local.later.ensemble, chances, 1.0, k)
+            chances |= _runners_up(self._local.after_pause, chances, 1.0, k)
         return self._best(chances, k, 0.0)
 
     def shared_alone(self, chances: Chances, k: int) -> list[Candidate]:
@@ -90,7 +89,7 @@ class Answers:
                 new.federation_share,
                 new.new_to_site,
             )
-            for new in self._ranked_new(host.had, host.last_sender(), k)
+            for new in self._ranked_new(host.had, last_of(host.senders), k)
         ]
 
     def _rank_new(self, had: bytes, sender: str | None, k: int) -> list[NewSignature]:
@@ -105,7 +104,7 @@ class Answers:
 
 def _runners_up(ensemble: Ensemble, named: Chances, weight: float, wanted: int) -> Chances:
     """For a long list: falling shares of what the mixer left to all other signatures."""
-    ids = [id_ for id_ in ensemble.candidates.runners_up()[:wanted] if id_ not in named]
+    ids = [id_ for id_ in ensemble.runners_up()[:wanted] if id_ not in named]
     rest = min([ensemble.unnamed * weight, *named.values()])
     return {id_: rest / (place * (place + 1)) for place, id_ in enumerate(ids, 1)}
 

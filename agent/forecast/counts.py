@@ -5,15 +5,15 @@ from math import log
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from forewarn.agent.forecast.keys import View, add_keys, key_program
-from forewarn.core.runtime.compiled import Doubles, FloatTable, Ints, array_of, bound, kernel
+from forewarn.core.runtime.compiled import Ints, kernel, record_of, whole_lines
 
 ROWS = 1 << 18
 WAYS = 4
 KEPT = 8
 """Signatures counted in one context."""
+MOST_EXPERTS = 72
 
 # A context's lease runs this many alerts longer each time that its count grows e-fold.
 _LEASE_STEPS = 20_000
@@ -22,21 +22,32 @@ _CROWDED_DECAY = np.float32(0.985)
 _MIN_EXPONENT = -40 * log(2)
 _SALTS = np.random.default_rng(0).integers(1, 2**63, 256)
 
-# An expert's constants, and then what it last looked up.
-LOOKUP = np.dtype(
+TABLE = np.dtype(
     [
-        ("place", "i8"),
-        ("salt", "i8"),
-        ("occasion", "i8"),
-        ("fading", "f8"),
-        ("decay", "f4"),
-        ("total", "f4"),
-        ("key", "i8"),
-        ("row", "i8"),
+        ("key", "i8", ROWS),
+        ("lease", "i8", ROWS),
+        ("seen", "f8", ROWS),
+        ("signatures", "i4", (ROWS, KEPT)),
+        ("counts", "f4", (ROWS, KEPT)),
     ]
 )
-Lookups = Annotated[NDArray[np.void], array_of(LOOKUP)]
-IdTable = Annotated[NDArray[np.int32], array_of(np.int32, 2)]
+"""A new context takes the row whose lease ends first, so nothing is ever pruned or resized."""
+
+FOLLOWERS = whole_lines(
+    [
+        ("signatures", "i4", (MOST_EXPERTS, KEPT)),
+        ("counts", "f4", (MOST_EXPERTS, KEPT)),
+        *((name, "f4", MOST_EXPERTS) for name in ("total", "decay")),
+        *((name, "i8", MOST_EXPERTS) for name in ("key", "row", "place", "salt", "occasion")),
+        ("fading", "f8", MOST_EXPERTS),
+        ("program", "i8", 256),
+        ("experts", "i8"),
+    ]
+)
+"""Each expert's constants, and what has followed its present context, if the table has that."""
+
+Table = Annotated[Any, record_of(TABLE)]
+Followers = Annotated[Any, record_of(FOLLOWERS)]
 
 
 class Memory(NamedTuple):
@@ -62,109 +73,68 @@ class Expert(NamedTuple):
     occasion: int
 
 
+def seat_experts(followers: Followers, experts: Sequence[Expert]) -> None:
+    followers["experts"] = len(experts)
+    program, places = key_program([one.view for one in experts])
+    constants: dict[str, Any] = {
+        "program": program,
+        "place": places,
+        "salt": _SALTS[[one.number for one in experts]],
+        "fading": [-log(2) / one.memory.half_life_seconds for one in experts],
+        "decay": [one.memory.kept_per_visit for one in experts],
+        "occasion": [one.occasion for one in experts],
+    }
+    for name, values in constants.items():
+        followers[name][: len(values)] = values
+
+
 @kernel
-def _look_up(
-    keys: Ints,
-    leases: Ints,
-    seen: Doubles,
-    signatures: IdTable,
-    counts: FloatTable,
-    lookups: Lookups,
-    found_signatures: IdTable,
-    found_counts: FloatTable,
-    program: Ints,
-    facts: Ints,
-    time: float,
-) -> None:
-    add_keys(program, facts)
+def look_up(table: Table, found: Followers, facts: Ints, time: float) -> None:
+    add_keys(found.program, facts)
+    keys, leases = table.key, table.lease
     # In a loop of its own, so that the reads of memory overlap.
-    for one in lookups:
-        one.key = facts[one.place] ^ one.salt
-        first, row = (one.key & (ROWS // WAYS - 1)) * WAYS, 0
+    for expert in range(found.experts):
+        found.key[expert] = key = facts[found.place[expert]] ^ found.salt[expert]
+        first, row = (key & (ROWS // WAYS - 1)) * WAYS, 0
         for way in range(WAYS):
-            row += (keys[first + way] == one.key) * way
-        one.row = first + (row & (WAYS - 1))
-    for expert in range(len(lookups)):
-        one, kept, sum_ = lookups[expert], np.float32(0), np.float32(0)
-        if keys[one.row] == one.key:
-            exponent = abs(seen[one.row] - time) * one.fading
+            row += (keys[first + way] == key) * way
+        found.row[expert] = first + (row & (WAYS - 1))
+    for expert in range(found.experts):
+        row, kept, sum_ = found.row[expert], np.float32(0), np.float32(0)
+        if keys[row] == found.key[expert]:
+            exponent = abs(table.seen[row] - time) * found.fading[expert]
             kept = np.exp(np.float32(exponent if exponent > _MIN_EXPONENT else _MIN_EXPONENT))
         else:
-            for row in range(one.row + 1, one.row + WAYS):
-                one.row = row if leases[row] < leases[one.row] else one.row
+            for other in range(row + 1, row + WAYS):
+                row = other if leases[other] < leases[row] else row
         for cell in range(KEPT):
-            found_signatures[expert, cell] = signatures[one.row, cell]
-            found_counts[expert, cell] = found = counts[one.row, cell] * kept
-            sum_ += found
-        one.total = sum_
+            found.signatures[expert, cell] = table.signatures[row, cell]
+            found.counts[expert, cell] = faded = table.counts[row, cell] * kept
+            sum_ += faded
+        found.row[expert], found.total[expert] = row, sum_
 
 
 @kernel
-def _count(
-    keys: Ints,
-    leases: Ints,
-    seen: Doubles,
-    signatures: IdTable,
-    counts: FloatTable,
-    lookups: Lookups,
-    found_signatures: IdTable,
-    found_counts: FloatTable,
-    occasions: int,
-    signature: int,
-    time: float,
-    step: int,
+def count(
+    table: Table, found: Followers, occasions: int, signature: int, time: float, step: int
 ) -> None:
-    for expert in range(len(lookups)):
-        one, chosen, least = lookups[expert], 0, np.float32(1e30)
-        if not one.occasion & occasions:
+    """For the contexts that were last looked up."""
+    for expert in range(found.experts):
+        row, chosen, least = found.row[expert], 0, np.float32(1e30)
+        if not found.occasion[expert] & occasions:
             continue
         for cell in range(KEPT):
-            is_own = found_signatures[expert, cell] == signature
-            found = np.float32(-1) if is_own else found_counts[expert, cell]
-            if found < least:
-                chosen, least = cell, found
-        decay = one.decay * _CROWDED_DECAY if least > 0 else one.decay
+            is_own = found.signatures[expert, cell] == signature
+            amount = np.float32(-1) if is_own else found.counts[expert, cell]
+            if amount < least:
+                chosen, least = cell, amount
+        decay = found.decay[expert] * (_CROWDED_DECAY if least > 0 else np.float32(1))
         for cell in range(KEPT):
-            faded = found_counts[expert, cell] * decay
-            signatures[one.row, cell] = found_signatures[expert, cell]
+            faded = found.counts[expert, cell] * decay
+            table.signatures[row, cell] = found.signatures[expert, cell]
             # What has all but faded would turn into subnormal numbers, which are slow.
-            counts[one.row, cell] = faded if faded > np.float32(6e-8) else np.float32(0)
-        signatures[one.row, chosen] = signature
-        counts[one.row, chosen] = 1 + counts[one.row, chosen] * (least < 0)
-        keys[one.row], seen[one.row] = one.key, time
-        leases[one.row] = step + int(log(np.float32(1 + one.total)) * _LEASE_STEPS)
-
-
-class CountTable:
-    """A new context takes the row whose lease ends first, so nothing is ever pruned or resized."""
-
-    def __init__(self) -> None:
-        # In one block, which is large enough for numpy to ask for huge pages.
-        keys, leases, seen = np.zeros((3, ROWS), np.int64)
-        self.arrays: list[NDArray[Any]] = [
-            keys,
-            leases,
-            seen.view(np.float64),
-            np.zeros((ROWS, KEPT), np.int32),
-            np.zeros((ROWS, KEPT), np.float32),
-        ]
-        """Each row's key, lease, time, signatures and counts."""
-
-
-class Followers:
-    """What followed the present context of each expert. No counts, if it is not in the table."""
-
-    def __init__(self, table: CountTable, experts: Sequence[Expert], facts: Ints) -> None:
-        self.lookups = np.zeros(len(experts), LOOKUP)
-        self.signatures = np.zeros((len(experts), KEPT), np.int32)
-        self.counts = np.zeros((len(experts), KEPT), np.float32)
-        program, self.lookups["place"] = key_program([one.view for one in experts])
-        self.lookups["salt"] = _SALTS[[one.number for one in experts]]
-        self.lookups["fading"] = [-log(2) / one.memory.half_life_seconds for one in experts]
-        self.lookups["decay"] = [one.memory.kept_per_visit for one in experts]
-        self.lookups["occasion"] = [one.occasion for one in experts]
-        arrays = *table.arrays, self.lookups, self.signatures, self.counts
-        self.look_up = bound(_look_up, *arrays, program, facts)
-        """Takes the time."""
-        self.count = bound(_count, *arrays)
-        """Takes occasions, a signature, its time and its step, for the last contexts looked up."""
+            table.counts[row, cell] = faded if faded > np.float32(6e-8) else np.float32(0)
+        table.signatures[row, chosen] = signature
+        table.counts[row, chosen] = 1 + table.counts[row, chosen] * (least < 0)
+        table.key[row], table.seen[row] = found.key[expert], time
+        table.lease[row] = step + int(log(np.float32(1 + found.total[expert])) * _LEASE_STEPS)

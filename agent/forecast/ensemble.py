@@ -1,13 +1,19 @@
 """Experts on one question, and a mixer that weighs them."""
 
-from array import array
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from forewarn.agent.forecast.candidates import Candidates, Marks, Voters
-from forewarn.agent.forecast.counts import CountTable, Expert, Followers
-from forewarn.agent.forecast.mixer import Layout, Mixer, Pace
-from forewarn.agent.forecast.situation import NEWS_FEATURES, OWN_FEATURES, Situation
-from forewarn.core.runtime.compiled import FloatTable, Ints
+import numpy as np
+from numpy.typing import NDArray
+
+from forewarn.agent.forecast.candidates import ELECTION, Marks, Voters, runners_up, seat_voters
+from forewarn.agent.forecast.counts import FOLLOWERS, Expert, seat_experts
+from forewarn.agent.forecast.mixer import MIXER, Layout, Pace, learned_arrays, start_mixer
+from forewarn.agent.forecast.situation import NEWS_FEATURES, OWN_FEATURES
+from forewarn.core.runtime.compiled import FloatTable, kernel, record_of
+
+ENSEMBLE = np.dtype([("followers", FOLLOWERS), ("election", ELECTION), ("mixer", MIXER)])
+"""Holds one forecast at a time, with all that learning from its outcome needs."""
+EnsembleState = Annotated[Any, record_of(ENSEMBLE)]
 
 Chances = dict[int, float]
 """By signature id. What is left of 1 belongs to all others."""
@@ -35,46 +41,39 @@ class Panel(NamedTuple):
         return Layout(features, 1 + self.own.features, OWN_FEATURES + NEWS_FEATURES, OWN_FEATURES)
 
 
+@kernel
+def candidate_of(ensemble: EnsembleState, signature: int) -> int:
+    place = ensemble.mixer.size - 1
+    while place and ensemble.election.ids[place] != signature:
+        place -= 1
+    return place  # type: ignore[no-any-return]
+
+
 class Ensemble:
-    """Holds one forecast at a time, with all that learning from its outcome needs."""
+    """Sets up an array of one ENSEMBLE, and reads the forecast that it holds."""
 
-    def __init__(
-        self, panel: Panel, weights: FloatTable, table: CountTable, owners: Ints, now: Situation
-    ) -> None:
-        self.followers = Followers(table, panel.experts, now.facts)
-        self.candidates = Candidates(self.followers, panel.groups, panel.votes, owners, now.facts)
-        inputs = self.candidates.features, now.features
-        self.mixer = Mixer(panel.layout, panel.pace, weights, inputs)
+    def __init__(self, state: NDArray[np.void], panel: Panel, weights: FloatTable) -> None:
+        self.followers, self._election, self.mixer = (
+            state[name][0] for name in ENSEMBLE.names or ()
+        )
+        seat_experts(self.followers, panel.experts)
+        seat_voters(self._election, panel.groups, panel.votes)
+        start_mixer(self.mixer, panel.layout, panel.pace, weights)
+        self.arrays = learned_arrays(state["mixer"], panel.layout)
+        self._size, self._parts = state["mixer"]["size"], state["mixer"]["parts"]
+        self._ids, self._chances = self._election["ids"].data, list(self.mixer["chances"])
         self.unnamed = 1.0
-        """The chance of a signature that is no candidate."""
-        self._now, self._reads_news = now, panel.news is not None
-        self._ids = [0]
+        """The chance of a signature that is no candidate, as last read."""
 
-    def assess(self) -> Chances:
-        """Of the situation as it stands."""
-        self.followers.look_up(self._now.time)
-        ids = self._ids = self.candidates.choose()
-        chances = self.mixer.chances(len(ids), self._reads_news and self._now.has_news)
-        named = dict(zip(ids, chances))  # noqa: B905
+    @property
+    def has_news(self) -> bool:
+        return bool(self._parts.item() > 1)
+
+    def chances(self) -> Chances:
+        chances = self._chances[self._parts.item() - 1].tolist()
+        named = dict(zip(self._ids[: self._size.item()], chances))  # noqa: B905
         self.unnamed = named.pop(0)
         return named
 
-    def learn(self, signature: int) -> None:
-        """Teaches the mixer the outcome of the last assessment."""
-        ids = self._ids
-        self.mixer.learn(ids.index(signature) if signature in ids else 0)
-
-    def example(self) -> bytes:
-        """An assessment without news, to be learned from when its outcome is known."""
-        self.followers.look_up(self._now.time)
-        ids = array("i", self.candidates.choose())
-        return b"".join([self.candidates.features.data, self._now.features.data, ids])
-
-    def learn_example(self, example: bytes, signature: int) -> None:
-        """Overwrites the situation's features."""
-        for features in self.mixer.inputs:
-            features.data.cast("B")[:] = example[: features.nbytes]
-            example = example[features.nbytes :]
-        self._ids = array("i", example).tolist()
-        self.mixer.chances(len(self._ids), news=False)
-        self.learn(signature)
+    def runners_up(self) -> list[int]:
+        return runners_up(self._election)

@@ -12,8 +12,9 @@ from forewarn.agent.forecast import saved
 from forewarn.agent.forecast.answers import Answers, Outlook, ranked_ids
 from forewarn.agent.forecast.explain import iso_time, past_alerts
 from forewarn.agent.forecast.format_two import OldMixer
-from forewarn.agent.forecast.hosts import Host, unpack_ids
-from forewarn.agent.forecast.local import LocalModel, starting_weights
+from forewarn.agent.forecast.hosts import Host, last_of, unpack_ids
+from forewarn.agent.forecast.local import Judge, LocalModel, starting_weights
+from forewarn.agent.forecast.news import SavedTraffic, load_news, saved_traffic
 from forewarn.agent.forecast.results import (
     Candidate,
     Forecast,
@@ -26,14 +27,15 @@ from forewarn.agent.forecast.settings import DEFAULT_SETTINGS, ForecastSettings
 from forewarn.agent.forecast.shared import SharedSide, Trust
 from forewarn.agent.forecast.site import Site
 from forewarn.agent.forecast.site_clock import STALE_SECONDS, SiteClock
-from forewarn.agent.forecast.traffic import Traffic
 from forewarn.agent.forecast.watch import WatchState
 from forewarn.agent.novelty.ranker import NewSignatures
 from forewarn.agent.rules.rule_files import Rule
 from forewarn.core.privacy.published import SharedVersion
+from forewarn.core.runtime.deferred import Deferred
 
 # Or a flood of signatures on one host would make each of its alerts dearer than the last.
 _LEARNED_HAD = 128
+_EXPIRE_EVERY = 8
 
 
 class Forecaster:
@@ -44,10 +46,11 @@ class Forecaster:
     ) -> None:
         self._settings = settings
         self._new = NewSignatures(rules)
+        self._novelties = Deferred(self._learn_novelty)
         self._latest: Outlook | None = None
         self._version: SharedVersion | None = None
         watch = WatchState(settings.watch_horizon_seconds, settings.watch_severity)
-        self._start(saved.Head(saved.FORMAT, Traffic(), Trust(), Scoreboard(), watch), rules)
+        self._start(saved.Head(saved.FORMAT, SavedTraffic(), Trust(), Scoreboard(), watch), rules)
 
     @property
     def hosts(self) -> int:
@@ -59,6 +62,7 @@ class Forecaster:
 
     @property
     def novelty(self) -> NewSignatures:
+        self._novelties.catch_up()
         return self._new
 
     @property
@@ -74,46 +78,58 @@ class Forecaster:
         """Without `learn`, the alert enters all histories but is not learned or scored."""
         if alert.host is None:
             return
-        site = self._site
+        site, local, shared = self._site, self._local, self._shared
         host = site.host(alert.host)
-        swept = site.is_swept(host, alert)
-        learn = learn and not swept
-        outlook, trial = self._outlook(host) if learn else None, None
-        if outlook is not None and self._shared is not None:
-            trial = self._shared.trial(host, site.signatures, outlook.local, site.traffic.gap)
+        swept = not host.established and site.is_swept(alert)
+        outlook = trial = None
+        if learn := learn and not swept:
+            local.assess(host)
+            if shared is not None and shared.may_be_tried(site.traffic.gap):
+                outlook = self._outlook(host)
+                trial = shared.trial(host, site.signatures, outlook.local)
         self._latest = None
-        previous, last_sender = host.last_signature(), host.last_sender()
+        previous, senders = host.last_signature(), host.senders
         signature = site.record(host, alert, swept)
-        time, step = site.traffic.clock.now, site.traffic.step
+        time, step = host.seen, host.step
 
         if is_new := signature != previous and not host.has_had(signature):
             if not swept:
-                had = site.signatures.names(unpack_ids(host.had, _LEARNED_HAD))
-                self._new.learn(had, alert.signature, alert.src, last_sender, time)
+                self._novelties.call(time, (alert, host.had, senders))
             site.hosts.note_new(host, signature)
             self._answers.drop_rankings()
-        if outlook is not None:
-            self._local.learn(host, signature)
+        if not learn:
+            local.pass_over(host)
+        elif not previous:
+            local.learn(host)
+        elif outlook is None or not outlook.weight:
+            local.learn(host, self._scoreboard.period(time).count)
         else:
-            site.traffic.unlearned = step
-            self._local.later.forget(host)
+            period = self._scoreboard.period(time)
+            period.with_shared.add_ranked(signature, previous, outlook.ranked)
+            local.learn(host, period.without_shared.count)
         if is_new:
             site.make_room()
-        if site.expiry_due:
+        if not step % _EXPIRE_EVERY and site.traffic.clock.may_expire:
             site.expire_hosts()
-            if self._new.expire(time, site.retention):
-                self._answers.drop_rankings()
+            self._novelties.call(time, None)
+        if learn:
+            site.watch.open_trial(time, step)
+        if shared is not None and trial is not None:
+            shared.learn(trial, signature)
 
-        if outlook is not None:
-            self._site.watch.open_trial(time, step)
-            if self._shared is not None and trial is not None:
-                self._shared.learn(trial, signature)
-            if previous:
-                local = ranked_ids(outlook.local) if outlook.weight else outlook.ranked
-                self._scoreboard.add(time, signature, previous, outlook.ranked, local)
+    def judge(self, host: str, signature: str, judge: Judge) -> None:
+        """Scores the local forecast as it stands now. `judge` is called by the next `catch_up`."""
+        fired = self._site.signatures.roster.get(signature)
+        self._local.judge(self._site.host(host), fired.id if fired else -1, judge)
+
+    def catch_up(self) -> None:
+        """Learning is put off, and done in runs. Each question first does what it needs of it."""
+        self._local.catch_up()
+        self._novelties.catch_up()
 
     def predict(self, host: str, k: int = 3) -> Forecast:
         """An unknown host gets what hosts of this site tend to have first."""
+        self._novelties.catch_up()
         known, version = self._site.host(host), self._version.number if self._version else 0
         return self._answers.forecast(known, self._outlook(known), k, version)
 
@@ -124,8 +140,7 @@ class Forecaster:
 
     def later(self, host: str, k: int = 3) -> list[Candidate]:
         """That list of `predict` alone."""
-        self._outlook(self._site.host(host))
-        return self._answers.later(k)
+        return self._answers.later(self._site.host(host), k)
 
     def predict_shared(self, host: str, k: int = 3) -> list[Candidate]:
         """The published model by itself. Empty without one, and for an unknown host."""
@@ -169,29 +184,33 @@ class Forecaster:
         return Watchlist(hosts, state.horizon, state.severity, iso_time(last + waited), stale)
 
     def score(self) -> RunningScore:
+        self.catch_up()
         last_day = self._scoreboard.last_day(self.clock.now)
         return replace(last_day, new_to_site=self._new.first_firings)
 
     def use_version(self, version: SharedVersion | None) -> None:
         self._use_model(version)
-        self._new.use_version(version)
+        self.novelty.use_version(version)
 
     def use_rules(self, rules: Mapping[str, Rule]) -> None:
-        self._new.use_rules(rules)
+        self.novelty.use_rules(rules)
         self._site.rules = rules
         self._drop_answers()
 
     def forget(self, host: str) -> None:
         self._site.forget(host)
-        self._new.forget(host)
+        self._local.forget(host)
+        self.novelty.forget(host)
         self._drop_answers()
 
     def snapshot(self) -> Iterator[bytes]:
         """Questions may be asked between the parts, but nothing observed."""
+        self.catch_up()
         return map(msgspec.msgpack.encode, self._parts())
 
     def restore(self, parts: Iterable[bytes]) -> None:
         """Replaces all that was learned. The settings, the rules and the version stay."""
+        self.catch_up()
         rest = iter(parts)
         head, settings = saved.read_head(next(rest)), self._settings
         watch = WatchState(settings.watch_horizon_seconds, settings.watch_severity)
@@ -218,20 +237,32 @@ class Forecaster:
                 case saved.LaterPart(bursting, examples):
                     kept = filter(None, map(site.hosts.roster.get, bursting))
                     self._local.later.bursting.update((host.serial, host) for host in kept)
-                    self._local.later.examples.update(examples)
+                    self._local.later.restore_examples(examples)
                 case saved.NoveltyPart(counts):
                     self._new.restore(counts)
                 case saved.ArrayPart(array) if array < usable:
                     part.fill(arrays)
         if old is not None:
-            old.carry_over(self._local.next.mixer)
+            old.carry_over(self._local.next.arrays[0])
 
     def _start(self, head: saved.Head, rules: Mapping[str, Rule]) -> None:
         self._site = Site(self._settings, rules, head.traffic, head.watch)
         self._local = LocalModel(self._site, starting_weights())
+        load_news(self._local.news, head.traffic)
+        self._site.signatures.before_admitting = self.catch_up
         self._answers = Answers(self._site, self._local, self._new)
         self._trust, self._scoreboard = head.trust, head.scoreboard
         self._use_model(self._version)
+
+    def _learn_novelty(self, time: float, new: tuple[Alert, bytes, str] | None) -> None:
+        """An alert that was new to its host, with the host's `had` and `senders` before it.
+        Without one, it is time to let go of idle senders."""
+        if new is not None:
+            alert, ids, senders = new
+            had = self._site.signatures.names(unpack_ids(ids, _LEARNED_HAD))
+            self._new.learn(had, alert.signature, alert.src, last_of(senders), time)
+        elif self._new.expire(time, self._site.retention):
+            self._answers.drop_rankings()
 
     def _use_model(self, version: SharedVersion | None) -> None:
         self._version = version
@@ -246,7 +277,7 @@ class Forecaster:
         """Kept until anything changes, so that learning an alert reuses the forecast of it."""
         if self._latest is None or self._latest.host != host.name:
             site = self._site
-            local = self._local.assess(host)
+            local = self._local.chances(host)
             mixed, weight, shared = local, 0.0, self._shared
             if shared is not None and (weight := shared.say(host, local)):
                 opinion = shared.opinion(host, site.signatures, local)
@@ -256,17 +287,14 @@ class Forecaster:
 
     def _arrays(self, old: OldMixer | None = None) -> list[NDArray[Any]]:
         site, local = self._site, self._local
-        learned = [
-            *local.next.mixer.arrays,
-            *local.later.ensemble.mixer.arrays,
-            *site.pauses.arrays,
-        ]
+        learned = [*local.next.arrays, *local.after_pause.arrays, *site.pauses.arrays]
         middle = old.arrays if old else learned
-        return [site.senders.rows, *local.counts.arrays, *middle, *site.watch.arrays]
+        return [local.news["senders"], *local.counts, *middle, *site.watch.arrays]
 
     def _parts(self) -> Iterator[object]:
         site, watch = self._site, self._site.watch
-        yield saved.Head(saved.FORMAT, site.traffic, self._trust, self._scoreboard, watch.state)
+        traffic = saved_traffic(self._local.news, site.traffic)
+        yield saved.Head(saved.FORMAT, traffic, self._trust, self._scoreboard, watch.state)
         yield from map(saved.SignaturesPart, saved.batches(site.signatures.roster))
         hosts = ((host, watch.row(host)) for host in site.hosts.roster)
         yield from map(saved.HostsPart, saved.batches(hosts))
@@ -274,6 +302,6 @@ class Forecaster:
         yield from map(saved.PausesPart, saved.batches(site.pauses.saved_rows()))
         later = self._local.later
         yield saved.LaterPart([host.name for host in later.bursting.values()], [])
-        yield from (saved.LaterPart([], some) for some in saved.batches(later.examples.items()))
+        yield from (saved.LaterPart([], some) for some in saved.batches(later.saved_examples()))
         yield saved.NoveltyPart(self._new.snapshot())
         yield from saved.array_parts(self._arrays())

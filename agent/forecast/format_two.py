@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forewarn.agent.forecast.experts import NEXT
-from forewarn.agent.forecast.mixer import CANDIDATES, UNITS, Mixer
+from forewarn.agent.forecast.mixer import CANDIDATES, UNITS
 
 _OWN_EXPERTS, _EXPERTS = 37, 73
 _OWN_FEATURES, _FEATURES, _SITUATION = 51, 98, 18
@@ -35,7 +35,7 @@ class OldMixer:
             self._alerts,
         ]
 
-    def carry_over(self, mixer: Mixer) -> None:
+    def carry_over(self, carried: NDArray[np.float32]) -> None:
         """What a dropped feature added to the hidden units passes to the kept ones that tell the
         same, by least squares on the alerts that the old mixer remembered."""
         if not self._alerts.item():
@@ -51,9 +51,9 @@ class OldMixer:
             known, lost = examples[:, kept], examples[:, dropped] @ self._weights[dropped]
             gained = np.linalg.solve(known.T @ known + _RIDGE * np.eye(len(kept)), known.T @ lost)
             weights[kept] = self._weights[kept] + gained
-        mixer.weights[: NEXT.layout.candidate] = 0
-        mixer.weights[list(old)] = weights[list(old.values())]
-        mixer.weights[NEXT.layout.candidate :] = self._weights[_FEATURES:]
+        carried[: NEXT.layout.candidate] = 0
+        carried[list(old)] = weights[list(old.values())]
+        carried[NEXT.layout.candidate :] = self._weights[_FEATURES:]
 
 
 def _old_columns() -> dict[int, int]:

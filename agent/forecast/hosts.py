@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from forewarn.agent.alert import Alert
 from forewarn.agent.forecast.roster import Roster
+from forewarn.agent.forecast.traffic import address_key
 from forewarn.core.model.features import HISTORY
 
 SHORT_HISTORY = 24
@@ -37,14 +38,19 @@ _FIELDS = {
 RECORD = struct.Struct("<" + "".join(_FIELDS.values()))
 COLUMNS = np.dtype([(name, f"<{code}") for name, code in _FIELDS.items()])
 _NO_RECORD = bytes(RECORD.size)
-# A little is let grow past HISTORY, to spare most alerts one copy of all records.
-_LONGEST_RECORDS = (HISTORY + 16) * RECORD.size
+_LATEST_BYTES = (LONGEST_SPELL + 1) * RECORD.size
+_MOST_LATEST_BYTES = _LATEST_BYTES + 32 * RECORD.size
+_EARLIER_BYTES = HISTORY * RECORD.size - _LATEST_BYTES
 _SIGNATURE = struct.Struct("<8xi")
 _ID = struct.Struct("i")
 
 
 def unpack_ids(had: bytes, latest: int = MAX_HAD) -> list[int]:
     return memoryview(had).cast("i")[-latest:].tolist()
+
+
+def last_of(senders: str) -> str | None:
+    return senders.partition("\n")[0] or None
 
 
 class Host(msgspec.Struct, array_like=True, gc=False):
@@ -58,22 +64,26 @@ class Host(msgspec.Struct, array_like=True, gc=False):
     seen: float = 0.0
     """When that was, by the site's clock."""
     records: bytes = b""
-    """Newest first."""
+    """Newest first: all that the learner reads, and a few more."""
     had: bytes = b""
     """Its distinct signatures, oldest first."""
     senders: str = ""
     """The sources of its last alerts, newest first, one to a line."""
     established: bool | None = None
     """See `Roster`."""
+    earlier: bytes = b""
+    """The records before those. They are kept apart, so that few alerts have to copy them."""
+    key: int = 0
+
+    def __post_init__(self) -> None:
+        self.key = address_key(self.name)
 
     def recent(self, most: int) -> NDArray[np.void]:
-        return np.frombuffer(self.records, COLUMNS, min(most, len(self.records) // RECORD.size))
+        records = self.records + self.earlier if most > LONGEST_SPELL else self.records
+        return np.frombuffer(records, COLUMNS, min(most, len(records) // RECORD.size))
 
     def last_signature(self) -> int:
         return _SIGNATURE.unpack_from(self.records)[0] if self.records else 0
-
-    def last_sender(self) -> str | None:
-        return self.senders.partition("\n")[0] or None
 
     def has_had(self, signature: int) -> bool:
         found = self.had.find(_ID.pack(signature))
@@ -130,8 +140,9 @@ class Hosts:
         ports = (alert.src_port or 0) & 0xFFFF, (alert.dst_port or 0) & 0xFFFF
         stated = alert.time if 0 <= alert.time <= LATEST_TIME else time
         earlier = host.records
-        if len(earlier) > _LONGEST_RECORDS:
-            earlier = earlier[: (HISTORY - 1) * RECORD.size]
+        if len(earlier) > _MOST_LATEST_BYTES:
+            host.earlier = (earlier[_LATEST_BYTES:] + host.earlier)[:_EARLIER_BYTES]
+            earlier = earlier[:_LATEST_BYTES]
         then, last, _, _, _, run, burst, episode = RECORD.unpack_from(earlier or _NO_RECORD)
         gap = abs(stated - then)
         run = run + (run < LONGEST_SPELL) if signature == last else 1
@@ -149,4 +160,4 @@ class Hosts:
             self.long.move_to_end(host.name)
             if len(self.long) > LONG_HISTORIES:
                 _, idle = self.long.popitem(last=False)
-                idle.records = idle.records[: SHORT_HISTORY * RECORD.size]
+                idle.records, idle.earlier = idle.records[: SHORT_HISTORY * RECORD.size], b""

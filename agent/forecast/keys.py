@@ -31,7 +31,7 @@ def hash_of(numbers: Ints, start: int, length: int) -> int:
 def add_keys(program: Ints, facts: Ints) -> None:
     """Writes the hash of each tuple of the program after the facts, and the tuples before it."""
     at, place = 0, FACTS
-    while at < len(program):
+    while program[at]:
         length = program[at]
         for member in range(length):
             facts[place + member] = facts[program[at + 1 + member]]
@@ -40,7 +40,7 @@ def add_keys(program: Ints, facts: Ints) -> None:
 
 
 def key_program(views: Sequence[View]) -> tuple[Ints, Ints]:
-    """For `add_keys`: each tuple as its length and its members' places. Then the views' places."""
+    """For `add_keys`: each tuple's length and members' places, then 0. And the views' places."""
     program: list[int] = []
     places: dict[View, int] = {}
 
@@ -54,4 +54,4 @@ def key_program(views: Sequence[View]) -> tuple[Ints, Ints]:
         return places[view]
 
     found = np.array(list(map(place_of, views)))
-    return np.array(program, np.int64), found
+    return np.array([*program, 0], np.int64), found

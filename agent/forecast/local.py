@@ -1,23 +1,31 @@
 """The site's own forecasts of a host's next alert. Nothing from the federation enters them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from forewarn.agent.forecast.counts import CountTable, Occasion
+from forewarn.agent.forecast import tasks
+from forewarn.agent.forecast.counts import TABLE
 from forewarn.agent.forecast.ensemble import Chances, Ensemble
 from forewarn.agent.forecast.experts import LATER, NEXT
 from forewarn.agent.forecast.hosts import Host
 from forewarn.agent.forecast.later import Later
+from forewarn.agent.forecast.learner import LEARNER, QUEUED, work
+from forewarn.agent.forecast.news import forget_sender
 from forewarn.agent.forecast.site import Site
-from forewarn.agent.forecast.situation import Situation
-from forewarn.core.runtime.compiled import FloatTable
+from forewarn.agent.forecast.traffic import address_key
+from forewarn.core.runtime.compiled import FloatTable, aligned_zeros, bound
+
+Judge = Callable[[int, int, float], None] | None
+"""Takes the fields of a VERDICT."""
 
 STARTING_WEIGHTS = Path(__file__).with_name("starting_weights.npz")
 """Written by `forewarn lab pretrain`, which must be run after any change to the experts."""
 PANELS = {"next": NEXT, "later": LATER}
+
+_TASK_BYTES = tasks.TASK.itemsize
 
 
 @cache
@@ -27,25 +35,80 @@ def starting_weights() -> Mapping[str, FloatTable]:
 
 
 class LocalModel:
+    """What returns nothing is only queued. Whoever reads the state must `catch_up` first."""
+
     def __init__(self, site: Site, weights: Mapping[str, FloatTable]) -> None:
-        self.counts, owners = CountTable(), site.signatures.owners
-        self._traffic, self._now = site.traffic, Situation(site.traffic, site.senders)
-        self.next = Ensemble(NEXT, weights["next"], self.counts, owners, self._now)
-        after_pauses = Ensemble(LATER, weights["later"], self.counts, owners, self._now)
-        self.later = Later(after_pauses, self._now)
+        state = aligned_zeros(1, LEARNER)
+        self.next = Ensemble(state["next"], NEXT, weights["next"])
+        self.after_pause = Ensemble(state["later"], LATER, weights["later"])
+        self.later, self.news = Later(self._queue), state["news"][0]
+        self.counts = [state["table"][name][0] for name in TABLE.names or ()]
+        self._work = bound(work, state, self.later.examples, site.signatures.owners)
+        self._tasks, self._verdicts = state["tasks"][0].view(np.uint8).data, state["verdicts"][0]
+        self._traffic, self._queued = site.traffic, 0
+        self._judges: list[Judge] = []
+        self._assessed: str | None = None
+        self._seen = self._now = 0.0
         site.on_drop = self.later.forget
-        self._seen = 0.0
 
-    def assess(self, host: Host) -> Chances:
-        """Afterwards `later` too is about this host."""
-        self._now.describe(host)
-        self._seen = host.seen
-        return self.next.assess()
+    def assess(self, host: Host) -> None:
+        if self._assessed != host.name:
+            self._assessed, self._seen = host.name, host.seen
+            self._now = self._traffic.clock.now
+            self._queue(tasks.ASSESS, host, 0)
 
-    def learn(self, host: Host, signature: int) -> None:
-        """Takes the alert that the host last assessed has had since, once the site has it too."""
-        site, later = self._traffic, self.later
-        later.note_pauses(host, self._seen, host.seen)
-        self.next.learn(signature)
-        self.next.followers.count(Occasion.ANY, signature, host.seen, site.step)
-        later.learn(host, self._seen, signature, site.sender, site.step)
+    def chances(self, host: Host) -> Chances:
+        self.assess(host)
+        self.catch_up()
+        return self.next.chances()
+
+    def chances_after_pause(self, host: Host) -> Chances:
+        self.assess(host)
+        self._queue(tasks.ASSESS_LATER, host, 0)
+        self.catch_up()
+        return self.after_pause.chances()
+
+    def judge(self, host: Host, signature: int, judge: Judge) -> None:
+        """How would the forecast have fared, if the host's next alert had this signature?"""
+        self.assess(host)
+        self._judges.append(judge)
+        self._queue(tasks.JUDGE, host, signature)
+
+    def learn(self, host: Host, judge: Judge = None) -> None:
+        """Takes the host that was last assessed, once the site has recorded its next alert."""
+        example = self.later.follow(host, self._seen)
+        self._assessed, self._now = None, host.seen
+        self._judges.append(judge)
+        self._queue(tasks.LEARN, host, example)
+
+    def pass_over(self, host: Host) -> None:
+        """Takes a host whose alert the site has just recorded, and learns nothing from it."""
+        self._assessed = None
+        self.later.forget(host)
+        self._queue(tasks.PASS_OVER, host, 0)
+
+    def forget(self, address: str) -> None:
+        self.catch_up()
+        self._assessed = None
+        forget_sender(self.news, address_key(address))
+
+    def catch_up(self) -> None:
+        queued, self._queued = self._queued, 0
+        if queued:
+            self._work(queued)
+        if judges := self._judges:
+            self._judges = []
+            for judge, verdict in zip(judges, self._verdicts[: len(judges)].tolist(), strict=True):
+                if judge is not None:
+                    judge(*verdict)
+
+    def _queue(self, kind: int, host: Host, argument: int) -> None:
+        site = self._traffic
+        tasks.PACK[kind](
+            self._tasks, self._queued * _TASK_BYTES, kind, argument,
+            host.serial, host.key, host.alerts, host.established or 0, host.step, host.seen,
+            site.step, self._now, site.gap, host.records,
+        )  # fmt: skip
+        self._queued += 1
+        if self._queued == QUEUED:
+            self.catch_up()

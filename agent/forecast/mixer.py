@@ -5,17 +5,20 @@ mixer also knows what to say straight after an alert, when there can be none.
 """
 
 from math import exp, sqrt
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from forewarn.agent.forecast.lanes import LANES, load, multiply_add, store, total, where_above
-from forewarn.core.runtime.compiled import Floats, FloatTable, Ints, bound, kernel
+from forewarn.agent.forecast.situation import NEWS_FEATURES, OWN_FEATURES
+from forewarn.core.runtime.compiled import FloatTable, kernel, record_of, whole_lines
 
 CANDIDATES = 12
 """The first stands for all other signatures."""
 UNITS = LANES
+MOST_FEATURES = 88
+"""Of a candidate."""
 
 _NEGLIGIBLE_ERROR = 1e-4
 _SITUATION_RATE = 2.5  # times the others', as its features are few
@@ -53,21 +56,50 @@ class Pace(NamedTuple):
     """The rate rises over so many, or the first steps would undo the starting weights."""
 
 
+_SITUATION = OWN_FEATURES + NEWS_FEATURES
+_LEARNED = "weights", "squares", "gradient"
+MIXER = whole_lines(
+    [
+        *((name, "f4", (MOST_FEATURES + _SITUATION + 1, UNITS)) for name in _LEARNED),
+        ("hidden", "f4", (2 * CANDIDATES, UNITS)),
+        ("features", "f4", (CANDIDATES, MOST_FEATURES)),
+        ("chances", "f4", (2, CANDIDATES)),
+        ("situation", "f4", _SITUATION),
+        *((name, "i8", 3) for name in ("candidate_ends", "situation_ends")),
+        *((name, "i8") for name in ("size", "parts", "outcome", "alerts")),
+        *Pace.__annotations__.items(),
+    ]
+)
+"""Scores each candidate from its own features and the situation's, then takes a softmax.
+
+Its inputs are those features, the `size` of the list of candidates, and 2 `parts` if there is
+news, else 1.
+"""
+
+Mixer = Annotated[Any, record_of(MIXER)]
+
+
+def start_mixer(mixer: Mixer, layout: Layout, pace: Pace, weights: FloatTable) -> None:
+    mixer["weights"][: len(weights)] = weights
+    mixer["candidate_ends"] = 0, layout.own_candidate, layout.candidate
+    mixer["situation_ends"] = 0, layout.own_situation, layout.situation
+    for name, value in pace._asdict().items():
+        mixer[name] = value
+
+
+def learned_arrays(mixers: NDArray[np.void], layout: Layout) -> list[NDArray[Any]]:
+    """Takes an array of one. The weights come first."""
+    return [*(mixers[name][0, : layout.shape[0]] for name in _LEARNED), mixers["alerts"]]
+
+
 @kernel
-def _score(
-    weights: FloatTable,
-    candidate_ends: Ints,
-    situation_ends: Ints,
-    hidden: FloatTable,
-    chances: FloatTable,
-    features: FloatTable,
-    situation: Floats,
-    size: int,
-    parts: int,
-) -> None:
+def score(mixer: Mixer) -> None:
     """Part 0 reads the own features. Part 1 adds the news to the hidden units of part 0."""
-    output, floors = load(weights, len(weights) - 1), load(_FLOORS, 0)
-    for part in range(parts):
+    weights, hidden, chances, size = mixer.weights, mixer.hidden, mixer.chances, mixer.size
+    features, candidate_ends = mixer.features, mixer.candidate_ends
+    situation, situation_ends = mixer.situation, mixer.situation_ends
+    output, floors = load(weights, candidate_ends[2] + situation_ends[2]), load(_FLOORS, 0)
+    for part in range(mixer.parts):
         common, base = multiply_add(0, 0, 0), part * CANDIDATES
         for at in range(situation_ends[part], situation_ends[part + 1]):
             common = multiply_add(situation[at], load(weights, candidate_ends[2] + at), common)
@@ -98,23 +130,14 @@ def _score(
 
 
 @kernel
-def _add_gradient(
-    gradient: FloatTable,
-    weights: FloatTable,
-    candidate_ends: Ints,
-    situation_ends: Ints,
-    hidden: FloatTable,
-    errors: FloatTable,
-    features: FloatTable,
-    situation: Floats,
-    size: int,
-    parts: int,
-    outcome: int,
-) -> None:
-    """Of the log-loss. `errors` comes in as the chances."""
-    last = len(weights) - 1
-    output, floors = load(weights, last), load(_FLOORS, 0)
-    for part in range(parts):
+def _add_gradient(mixer: Mixer, outcome: int) -> None:
+    """Of the log-loss. It turns the chances into errors."""
+    gradient, hidden, errors, size = mixer.gradient, mixer.hidden, mixer.chances, mixer.size
+    features, candidate_ends = mixer.features, mixer.candidate_ends
+    situation, situation_ends = mixer.situation, mixer.situation_ends
+    last = candidate_ends[2] + situation_ends[2]
+    output, floors = load(mixer.weights, last), load(_FLOORS, 0)
+    for part in range(mixer.parts):
         # Most errors are negligible. The others must still add up to 0, or the weights drift.
         missed, common = np.float32(0), multiply_add(0, 0, 0)
         for one in range(size):
@@ -137,62 +160,33 @@ def _add_gradient(
 
 
 @kernel
-def _descend(
-    weights: Floats, squares: Floats, gradient: Floats, rates: Floats, rate: float, renewal: float
-) -> None:
+def _descend(mixer: Mixer, rate: float, renewal: float) -> None:
     """One step of RMSProp."""
-    for at in range(len(weights)):
-        slope, square = gradient[at], squares[at]
-        square += np.float32(renewal) * (slope * slope + np.float32(1e-6) - square)
-        weights[at] -= np.float32(rate) * rates[at] * slope / sqrt(square)
-        squares[at], gradient[at] = square, 0
+    weights, squares, gradient = mixer.weights, mixer.squares, mixer.gradient
+    first = mixer.candidate_ends[2]
+    last = first + mixer.situation_ends[2]
+    for row in range(last + 1):
+        step = np.float32(rate) * np.float32(_SITUATION_RATE if first <= row < last else 1)
+        for unit in range(UNITS):
+            slope, square = gradient[row, unit], squares[row, unit]
+            square += np.float32(renewal) * (slope * slope + np.float32(1e-6) - square)
+            weights[row, unit] -= step * slope / sqrt(square)
+            squares[row, unit], gradient[row, unit] = square, 0
 
 
-class Mixer:
-    """Scores each candidate from its own features and the situation's, then takes a softmax."""
-
-    def __init__(
-        self, layout: Layout, pace: Pace, weights: FloatTable, inputs: tuple[FloatTable, Floats]
-    ) -> None:
-        """`inputs` are where it will find the candidates' features and the situation's."""
-        state = np.zeros((4, *layout.shape), np.float32)
-        self.weights, squares, gradient, rates = state
-        self.weights[:], rates[:], rates[layout.candidate : -1] = weights, 1, _SITUATION_RATE
-        self.inputs, self._alerts = inputs, np.zeros(1, np.int64)
-        self.arrays: list[NDArray[Any]] = [self.weights, squares, gradient, self._alerts]
-        self._pace, chances = pace, np.zeros((2, CANDIDATES), np.float32)
-        self._chances = list(chances)
-        network = (
-            self.weights,
-            np.array([0, layout.own_candidate, layout.candidate]),
-            np.array([0, layout.own_situation, layout.situation]),
-            np.zeros((2 * CANDIDATES, UNITS), np.float32),
-            chances,
-            *inputs,
-        )
-        self._score = bound(_score, *network)
-        self._add_gradient = bound(_add_gradient, gradient, *network)
-        self._descend = bound(_descend, *state.reshape(4, -1))
-        self.size, self.news = 1, False
-        """As last scored."""
-
-    def chances(self, size: int, news: bool) -> list[float]:
-        """Only the first `size` count."""
-        self.size, self.news = size, news
-        self._score(size, 1 + news)
-        chances: list[float] = self._chances[news].tolist()
-        return chances
-
-    def learn(self, outcome: int) -> None:
-        """Takes the candidate that came true, once, after `chances`."""
-        self._add_gradient(self.size, 1 + self.news, outcome)
-        rate, min_rate, settling_alerts, alerts_per_step, warming_alerts = self._pace
-        self._alerts[0] = alerts = self._alerts.item() + 1
-        if alerts % alerts_per_step == 0:
-            rate = max(rate / sqrt(1 + alerts / settling_alerts), min_rate)
-            if alerts < warming_alerts:
-                rate *= alerts / warming_alerts
-            self._descend(rate, max(alerts_per_step / alerts, _MIN_RENEWAL))
+@kernel
+def learn(mixer: Mixer, outcome: int) -> None:
+    """Takes the candidate that came true, once, after `score`."""
+    _add_gradient(mixer, outcome)
+    mixer.outcome, mixer.alerts = outcome, mixer.alerts + 1
+    alerts = mixer.alerts
+    if alerts % mixer.alerts_per_step == 0:
+        rate = mixer.rate / sqrt(1 + alerts / mixer.settling_alerts)
+        rate = rate if rate > mixer.min_rate else mixer.min_rate
+        if alerts < mixer.warming_alerts:
+            rate *= alerts / mixer.warming_alerts
+        renewal = mixer.alerts_per_step / alerts
+        _descend(mixer, rate, renewal if renewal > _MIN_RENEWAL else _MIN_RENEWAL)
 
 
 def untrained_weights(layout: Layout) -> FloatTable:

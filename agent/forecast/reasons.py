@@ -1,13 +1,18 @@
 """Says which counts speak most for a forecast. They fade, so they are given as about so many."""
 
-import numpy as np
+from typing import Annotated
 
-from forewarn.agent.forecast.counts import KEPT, IdTable, Lookups
-from forewarn.agent.forecast.ensemble import Ensemble
+import numpy as np
+from numpy.typing import NDArray
+
+from forewarn.agent.forecast.counts import KEPT
 from forewarn.agent.forecast.experts import NEXT
 from forewarn.agent.forecast.hosts import Host
+from forewarn.agent.forecast.local import LocalModel
 from forewarn.agent.forecast.site import Site
-from forewarn.core.runtime.compiled import FloatTable, Ints, bound, kernel
+from forewarn.core.runtime.compiled import Floats, FloatTable, Ints, array_of, bound, kernel
+
+IdTable = Annotated[NDArray[np.int32], array_of(np.int32, 2)]
 
 _MIN_CASES = 3
 """Fewer are no reason."""
@@ -45,7 +50,7 @@ _EXPERTS = len(NEXT.own.experts), len(NEXT.experts)
 
 @kernel
 def _strongest(
-    lookups: Lookups,
+    totals: Floats,
     signatures: IdTable,
     counts: FloatTable,
     wordings: Ints,
@@ -56,7 +61,7 @@ def _strongest(
     """A wording other than the one `told` already, with its count and its total; or -1."""
     found, most = (-1, 0, 0), 0.0
     for expert in range(experts):
-        count, total, wording = 0.0, lookups[expert].total, wordings[expert]
+        count, total, wording = 0.0, totals[expert], wordings[expert]
         for cell in range(KEPT):
             count += counts[expert, cell] * (signatures[expert, cell] == signature)
         merit = count / (total + _MIN_CASES) * (count + 0.5 >= _MIN_CASES)
@@ -66,16 +71,15 @@ def _strongest(
 
 
 class Reasons:
-    def __init__(self, site: Site, ensemble: Ensemble) -> None:
-        self._site, self._mixer, found = site, ensemble.mixer, ensemble.followers
-        self._strongest = bound(
-            _strongest, found.lookups, found.signatures, found.counts, _WORDINGS
-        )
+    def __init__(self, site: Site, local: LocalModel) -> None:
+        self._site, self._next, self._latest = site, local.next, local.news["signatures"].data
+        found = (local.next.followers[name] for name in ("total", "signatures", "counts"))
+        self._strongest = bound(_strongest, *found, _WORDINGS)
 
     def given(self, host: Host, signature: int) -> list[str]:
         """Up to two, for the host that was last assessed."""
-        find, experts = self._site.signatures.find, _EXPERTS[self._mixer.news]
-        last, latest = find(host.last_signature()), find(self._site.traffic.signatures[0])
+        find, experts = self._site.signatures.find, _EXPERTS[has_news := self._next.has_news]
+        last, latest = find(host.last_signature()), find(self._latest[0])
         names = last.name if last else _GONE, latest.name if latest else _GONE
         first = self._strongest(experts, signature, -1)
         reasons = [
@@ -84,7 +88,7 @@ class Reasons:
             if count
         ]
         traffic, (_, count, total) = self._site.traffic, first
-        is_weak = 2 * count <= total and self._mixer.news
-        if is_weak and signature in traffic.signatures[: traffic.step - host.step]:
+        is_weak = 2 * count <= total and has_news
+        if is_weak and signature in self._latest[: traffic.step - host.step]:
             return [_ELSEWHERE, *reasons[:1]]
         return reasons or [_NO_GROUNDS]

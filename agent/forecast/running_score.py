@@ -10,12 +10,22 @@ _PERIOD_SECONDS = 900
 _PERIODS_A_DAY = 86_400 // _PERIOD_SECONDS
 
 
-class Tally(msgspec.Struct, array_like=True):
+class Tally(msgspec.Struct, array_like=True, gc=False):
     scored: int = 0
     top1_hits: int = 0
     top3_hits: int = 0
     changes: int = 0
     change_hits: int = 0
+
+    def count(self, place: int, place_if_changed: int, first_chance: float = 0.0) -> None:
+        """Takes a verdict on a forecast; see `learner.VERDICT`."""
+        self.scored += 1
+        if place < 3:
+            self.top1_hits += not place
+            self.top3_hits += 1
+        if place_if_changed >= 0:
+            self.changes += 1
+            self.change_hits += not place_if_changed
 
     def add(
         self,
@@ -24,12 +34,8 @@ class Tally(msgspec.Struct, array_like=True):
         next: Sequence[object],
         next_different: Sequence[object],
     ) -> None:
-        self.scored += 1
-        self.top1_hits += actual in next[:1]
-        self.top3_hits += actual in next[:3]
-        if actual != previous:
-            self.changes += 1
-            self.change_hits += actual in next_different[:1]
+        place = next.index(actual) if actual in next else 3
+        self.count(place, -1 if actual == previous else actual not in next_different[:1])
 
     def add_ranked(self, actual: object, previous: object, ranked: Sequence[object]) -> None:
         self.add(actual, previous, ranked, ranked[previous in ranked[:1] :])
@@ -42,27 +48,32 @@ class Tally(msgspec.Struct, array_like=True):
         )
 
 
-class Scoreboard(msgspec.Struct):
-    periods: dict[int, tuple[Tally, Tally]] = {}
+class Period(msgspec.Struct, array_like=True, gc=False):
+    with_shared: Tally = msgspec.field(default_factory=Tally)
+    without_shared: Tally = msgspec.field(default_factory=Tally)
 
-    def add(
-        self, time: float, actual: int, previous: int, mixed: list[int], local: list[int]
-    ) -> None:
+    def count(self, place: int, place_if_changed: int, first_chance: float) -> None:
+        """A forecast in which the shared model had no say."""
+        self.with_shared.count(place, place_if_changed)
+        self.without_shared.count(place, place_if_changed)
+
+
+class Scoreboard(msgspec.Struct):
+    periods: dict[int, Period] = {}
+
+    def period(self, time: float) -> Period:
         period = int(time // _PERIOD_SECONDS)
         if period not in self.periods:
-            self.periods[period] = Tally(), Tally()
+            self.periods[period] = Period()
             if len(self.periods) > 2 * _PERIODS_A_DAY:
                 del self.periods[max(self.periods, key=lambda other: abs(other - period))]
-        with_shared, without = self.periods[period]
-        with_shared.add_ranked(actual, previous, mixed)
-        without.add_ranked(actual, previous, local)
+        return self.periods[period]
 
     def last_day(self, time: float) -> RunningScore:
         now = int(time // _PERIOD_SECONDS)
-        recent = [
-            both for period, both in self.periods.items() if abs(now - period) < _PERIODS_A_DAY
-        ]
-        mixed, local = (_sum([both[side] for both in recent]) for side in (0, 1))
+        recent = [one for at, one in self.periods.items() if abs(now - at) < _PERIODS_A_DAY]
+        mixed = _sum([one.with_shared for one in recent])
+        local = _sum([one.without_shared for one in recent])
         return RunningScore(mixed.scored, mixed.accuracy(), local.accuracy())
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forewarn.agent.forecast.hosts import Host
+from forewarn.agent.forecast.news import SavedTraffic
 from forewarn.agent.forecast.running_score import Scoreboard
 from forewarn.agent.forecast.shared import Trust
 from forewarn.agent.forecast.signatures import Signature
-from forewarn.agent.forecast.traffic import Traffic
 from forewarn.agent.forecast.watch import WatchState
 from forewarn.core.runtime.errors import ForewarnError
 
@@ -31,7 +31,7 @@ class _Format(msgspec.Struct):
 
 
 class Head(_Format):
-    traffic: Traffic
+    traffic: SavedTraffic
     trust: Trust
     scoreboard: Scoreboard
     watch: WatchState

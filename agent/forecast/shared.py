@@ -91,11 +91,15 @@ class SharedSide:
             mixed[id_] = mixed.get(id_, 0.0) + weight * chance
         return mixed, weight
 
-    def trial(self, host: Host, signatures: Signatures, local: Chances, gap: float) -> Trial | None:
-        """Call it before each alert is recorded. `gap` is the time before the site's last one."""
+    def may_be_tried(self, gap: float) -> bool:
+        """Call it once before each alert. `gap` is the time before the site's last one."""
         trust = self._trust
         earned = _TRIALS_PER_ALERT + gap * _TRIALS_PER_SECOND
         trust.trials = min(trust.trials + earned, _MAX_SAVED_TRIALS)
+        return trust.trials >= 1 or bool(self._weights)
+
+    def trial(self, host: Host, signatures: Signatures, local: Chances) -> Trial | None:
+        trust = self._trust
         if trust.trials >= 1 and host.alerts:
             trust.trials -= 1
         elif not self.say(host, local):  # Where it has a say, every alert tries it.

@@ -32,6 +32,8 @@ class Signatures:
         self.find: Callable[[int], Signature | None] = self._by_id.get
         self.owners = np.zeros(SLOT_MASK + 1, np.int64)
         """The id that holds each slot, or 0."""
+        self.before_admitting: Callable[[], None] = lambda: None
+        """Work that was put off must be done while the ids still mean what they did."""
         self._limit = limit
         self._next_slot = 1
 
@@ -54,6 +56,7 @@ class Signatures:
         return signature
 
     def _admit(self, name: str) -> Signature:
+        self.before_admitting()
         if len(self._by_id) < self._limit:
             while self.owners[self._next_slot]:
                 self._next_slot += 1

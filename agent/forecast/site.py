@@ -8,7 +8,7 @@ from forewarn.agent.forecast.hosts import Host, Hosts
 from forewarn.agent.forecast.pauses import Pauses
 from forewarn.agent.forecast.settings import ForecastSettings
 from forewarn.agent.forecast.signatures import Signature, Signatures
-from forewarn.agent.forecast.traffic import Senders, Traffic, address_key
+from forewarn.agent.forecast.traffic import Traffic, address_key
 from forewarn.agent.forecast.watch import Watch, WatchState
 from forewarn.agent.rules.rule_files import Rule
 from forewarn.core.model.features import HISTORY
@@ -18,7 +18,6 @@ SWEEP_SECONDS_PER_HOST = 10.0
 """A signature sweeps once it has reached so many new hosts more than this pace allows."""
 
 # Not so many hosts expire at once that the agent pauses.
-_EXPIRE_EVERY = 8
 _EXPIRY_ROUNDS = 32
 
 
@@ -33,10 +32,11 @@ class Site:
         self.traffic, self.rules = traffic, rules
         self.signatures = Signatures(settings.max_signatures)
         self.hosts = Hosts(settings.max_hosts)
-        self.senders = Senders()
         self.pauses = Pauses(self.hosts, settings.max_hosts)
         self.watch = Watch(self.hosts, settings.max_hosts, watch)
         self.retention = settings.retention_days * 86_400
+        self.latest = 0
+        """The id of the signature that was last recorded."""
         self.on_drop: Callable[[Host], None] = lambda host: None
 
     def host(self, name: str) -> Host:
@@ -50,9 +50,9 @@ class Site:
             return name or rule.name, severity or rule.severity
         return name, severity
 
-    def is_swept(self, host: Host, alert: Alert) -> bool:
-        """Whether the alert is part of a sweep, which says little of the site's real hosts."""
-        if host.established or (fired := self.signatures.roster.get(alert.signature)) is None:
+    def is_swept(self, alert: Alert) -> bool:
+        """For a host that is not established. A sweep says little of the site's real hosts."""
+        if (fired := self.signatures.roster.get(alert.signature)) is None:
             return False
         owed = (fired.newcomers_until - self.traffic.clock.now) / SWEEP_SECONDS_PER_HOST
         if owed > SWEEP_HOSTS + 2:  # Only a jump that the clock has taken back leaves so much.
@@ -66,7 +66,7 @@ class Site:
         time = traffic.clock.read(alert.time, machine_time())
         step = traffic.step = traffic.step + 1
         fired = self.signatures.record(alert)
-        signature = fired.id
+        signature = self.latest = fired.id
         self.watch.settle_trials(time)
         if not host.alerts:
             self.hosts.admit(host)
@@ -80,19 +80,12 @@ class Site:
                 self.watch.record(host, time, signature, self.described(fired)[1], alert.rerated)
         self.pauses.record(host, time, followed=not swept)
         self.hosts.roster.touch(host, may_establish=not swept)
-        traffic.signatures = (signature, *traffic.signatures[:-1])
-        traffic.host, traffic.sender = address_key(host.name), sender
-        traffic.port, traffic.gap = (alert.dst_port or 0) & 0xFFFF, abs(time - earlier)
-        self.senders.record(sender, signature, traffic.port, step)
+        traffic.gap = abs(time - earlier)
         return signature
 
     def make_room(self) -> None:
         while (host := self.hosts.surplus()) is not None:
             self._drop(host)
-
-    @property
-    def expiry_due(self) -> bool:
-        return self.traffic.step % _EXPIRE_EVERY == 0 and self.traffic.clock.may_expire
 
     def expire_hosts(self) -> None:
         """Some of those that have been idle for too long."""
@@ -116,7 +109,6 @@ class Site:
         if (host := self.hosts.roster.get(address)) is not None:
             self._drop(host)
         self.hosts.forget_sender(address)
-        self.senders.forget(address_key(address))
         self.watch.forget(address)
 
     def _expire(self, host: Host) -> bool:

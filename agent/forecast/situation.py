@@ -1,30 +1,33 @@
 """Works out the facts of a host and its site, and describes them to the mixer."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from math import log, log2
-from typing import Annotated
-
-import numba
-import numpy as np
-from numpy.typing import NDArray
+from typing import Annotated, Any
 
 from forewarn.agent.forecast import facts as fact
-from forewarn.agent.forecast.hosts import COLUMNS, LONGEST_SPELL, RECORD, Host
+from forewarn.agent.forecast.hosts import LONGEST_SPELL
 from forewarn.agent.forecast.keys import hash_of
+from forewarn.agent.forecast.news import News
 from forewarn.agent.forecast.pauses import PAUSE_SECONDS
-from forewarn.agent.forecast.traffic import SENT_ROW, SITE_LAGS, Senders, Traffic, address_key
-from forewarn.core.runtime.compiled import Floats, Ints, array_of, bound, kernel
+from forewarn.agent.forecast.tasks import Task
+from forewarn.agent.forecast.traffic import SITE_LAGS
+from forewarn.core.runtime.compiled import Ints, kernel, record_of, whole_lines
 
 OWN_FEATURES, NEWS_FEATURES = 10, 8
 
-_WINDOW_BYTES = (LONGEST_SPELL + 1) * RECORD.size
 _SENDER_LAGS = 16
 _MERSENNE = 2**61 - 1
 
-Records = Annotated[NDArray[np.void], array_of(COLUMNS)]
-SentTable = Annotated[NDArray[np.void], array_of(SENT_ROW)]
-Latest = Annotated[tuple[int, ...], numba.types.UniTuple(numba.int64, SITE_LAGS)]
+SITUATION = whole_lines(
+    [
+        ("facts", "i8", 2 * fact.FACTS),
+        ("scratch", "i8", LONGEST_SPELL),
+        ("features", "f4", OWN_FEATURES + NEWS_FEATURES),
+        ("seen", "f8"),
+    ]
+)
+"""Of one host at a time. After the facts there is room for the keys that are made of them."""
+
+Situation = Annotated[Any, record_of(SITUATION)]
 
 
 @kernel
@@ -76,9 +79,10 @@ def _describe_spell(facts: Ints, place: int, length: int, scratch: Ints) -> None
 
 
 @kernel
-def _describe_host(
-    records: Records, facts: Ints, features: Floats, scratch: Ints, serial: int, alerts: int
-) -> None:
+def describe_host(now: Situation, task: Task) -> None:
+    """Only what the host's own alerts tell."""
+    records, facts, features, scratch = task.records, now.facts, now.features, now.scratch
+    now.seen = task.seen
     last, second, before_run = records[0], records[1], records[records[0].run]
     sent = length = visit = facts[fact.OPENER] = 0
     in_visit = True
@@ -93,7 +97,7 @@ def _describe_host(
             if one.time - records[at + 1].time >= PAUSE_SECONDS:
                 facts[fact.OPENER], in_visit = one.signature, False
     facts[fact.SENT_THREE] = hash_of(facts, fact.FROM_SENDER[0], sent)
-    facts[fact.HOST] = serial
+    facts[fact.HOST] = task.serial
     facts[fact.SENDER] = facts[fact.VISITOR] = last.sender
     facts[fact.VISIT_LENGTH], facts[fact.VISIT] = length, visit
     facts[fact.FROM_PORT] = last["from"]
@@ -112,7 +116,7 @@ def _describe_host(
     features[0] = 1
     features[1] = facts[fact.GAP] / 8
     features[2] = _bit_length(last.run) / 6
-    features[3] = _bit_length(alerts) / 8
+    features[3] = _bit_length(task.alerts) / 8
     features[4] = last.burst & 1
     features[5] = log(last.burst + 1.0 * (last.burst == 0)) / 3
     features[6] = last.episode & 1
@@ -122,24 +126,17 @@ def _describe_host(
 
 
 @kernel
-def _describe_news(
-    senders: SentTable,
-    facts: Ints,
-    features: Floats,
-    latest: Latest,
-    site_host: int,
-    site_sender: int,
-    site_gap: float,
-    now: float,
-    step: int,
-    host: int,
-    host_seen: float,
-    host_step: int,
-) -> None:
-    for at, signature in enumerate(latest):
-        facts[fact.SITE_PAST[0] + at] = signature
-        facts[fact.SITE_SINCE[0] + at] = signature * (at < step - host_step)
-    elapsed, sender, mask = abs(now - host_seen), facts[fact.SENDER], len(senders) - 1
+def describe_news(now: Situation, task: Task, news: News) -> bool:
+    """Returns whether the site has had an alert since this host's last. If not, a learner would
+    take that to mean that a burst goes on, which is only known in hindsight. A flood that is not
+    learned from is no news of an established host."""
+    facts, features, senders = now.facts, now.features, news.senders
+    host, host_step, site_host, site_sender = task.key, task.step, news.host, news.sender
+    since = task.site_step - host_step
+    for at in range(SITE_LAGS):
+        facts[fact.SITE_PAST[0] + at] = news.signatures[at]
+        facts[fact.SITE_SINCE[0] + at] = news.signatures[at] * (at < since)
+    elapsed, sender, mask = abs(task.now - task.seen), facts[fact.SENDER], len(senders) - 1
     facts[fact.PAUSE] = _magnitude(elapsed)
     facts[fact.ROUGH_PAUSE] = (elapsed > 0) + (elapsed > 1) + (elapsed > 30)
     facts[fact.SITE_SENDER] = site_sender
@@ -158,48 +155,9 @@ def _describe_news(
 
     features[OWN_FEATURES] = 1
     features[OWN_FEATURES + 1] = facts[fact.PAUSE] / 8
-    features[OWN_FEATURES + 2] = _magnitude(site_gap) / 8
-    features[OWN_FEATURES + 3] = _bit_length(step - host_step) / 6
+    features[OWN_FEATURES + 2] = _magnitude(task.gap) / 8
+    features[OWN_FEATURES + 3] = _bit_length(since) / 6
     for at in range(4):
         features[OWN_FEATURES + 4 + at] = facts[fact.RELATION[0] + at]
-
-
-class Situation:
-    """Of one host at a time."""
-
-    def __init__(self, traffic: Traffic, senders: Senders) -> None:
-        self._traffic, self._window = traffic, bytearray(_WINDOW_BYTES)
-        self.facts = np.zeros(2 * fact.FACTS, np.int64)
-        """With room for the keys that are made of them."""
-        self.features = np.zeros(OWN_FEATURES + NEWS_FEATURES, np.float32)
-        self.time = 0.0
-        self.has_news = False
-        """Whether the site has had an alert since this host's last. If not, a learner would take
-        that to mean that a burst goes on, which is only known in hindsight. A flood that is swept
-        or thinned is no news of an established host."""
-        records, scratch = np.frombuffer(self._window, COLUMNS), np.zeros(LONGEST_SPELL, np.int64)
-        self._describe_host = bound(_describe_host, records, self.facts, self.features, scratch)
-        self._describe_news = bound(_describe_news, senders.rows, self.facts, self.features)
-
-    def describe(self, host: Host) -> None:
-        site = self._traffic
-        self.describe_own(host)
-        self.time = site.clock.now
-        self._describe_news(
-            site.signatures, site.host, site.sender, site.gap, self.time, site.step,
-            address_key(host.name), host.seen, host.step,
-        )  # fmt: skip
-        drowned = host.established and site.step - site.unlearned < SITE_LAGS
-        self.has_news = site.step > host.step and not drowned
-
-    def describe_own(self, host: Host) -> None:
-        """Only what the host's own alerts tell."""
-        self._window[:] = host.records[:_WINDOW_BYTES].ljust(_WINDOW_BYTES, b"\0")
-        self._describe_host(host.serial, host.alerts)
-
-    @contextmanager
-    def set_aside(self) -> Iterator[None]:
-        """Meanwhile other hosts' own alerts may be described."""
-        facts, features = self.facts.copy(), self.features.copy()
-        yield
-        self.facts[:], self.features[:] = facts, features
+    drowned = task.established != 0 and task.site_step - news.unlearned < SITE_LAGS
+    return since > 0 and not drowned

@@ -22,12 +22,15 @@ from typing import Annotated, Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import lower_cast
 from numpy.typing import DTypeLike, NDArray
 
 from forewarn.core.runtime.places import cache_home
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
+
+CACHE_LINE = 64
 
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 _OPTIONS = {
@@ -42,6 +45,31 @@ def array_of(dtype: DTypeLike, dimensions: int = 1, readonly: bool = False) -> o
     """Goes in `Annotated`, to tell `kernel` the type of a contiguous array."""
     element = numba.from_dtype(np.dtype(dtype))
     return numba.types.Array(element, dimensions, "C", readonly=readonly)
+
+
+def record_of(dtype: np.dtype[np.void]) -> object:
+    """The same for one element of a structured array. It is passed as a single pointer, so a
+    kernel that calls others keeps its state in records."""
+    return numba.from_dtype(dtype)
+
+
+@lower_cast(numba.types.NestedArray, numba.types.Array)  # type: ignore[untyped-decorator]
+def _as_array(context: Any, builder: Any, given: Any, wanted: Any, field: Any) -> Any:
+    """Lets a record's field be passed as an array. Numba holds both alike, but has no such cast."""
+    return field
+
+
+def aligned_zeros(count: int, dtype: np.dtype[np.void]) -> NDArray[np.void]:
+    """Starts on a cache line, which numpy does not promise."""
+    memory = np.zeros(count * dtype.itemsize + CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE
+    return memory[start : start + count * dtype.itemsize].view(dtype)
+
+
+def whole_lines(fields: list[tuple[Any, ...]]) -> np.dtype[np.void]:
+    """A structured type that ends on a cache line, so that the next in a row starts on one."""
+    plain = np.dtype(fields, align=True)
+    return np.dtype([*fields, ("padding", "u1", (CACHE_LINE - plain.itemsize % CACHE_LINE,))], True)
 
 
 Floats = Annotated[NDArray[np.float32], array_of(np.float32)]

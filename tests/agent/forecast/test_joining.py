@@ -76,7 +76,9 @@ class Tried:
     def after(self, outcomes):
         host = self.site.host(HOST)
         for outcome in outcomes:
-            if trial := self.side.trial(host, self.site.signatures, self.local, 0):
+            if self.side.may_be_tried(0) and (
+                trial := self.side.trial(host, self.site.signatures, self.local)
+            ):
                 self.side.learn(trial, outcome)
         return self.side.say(host, self.local)
 
