@@ -63,7 +63,7 @@ class Analysis:
         return self.forecaster.site
 
     def observe(self, alert: Alert, learn: bool = True) -> None:
-        """`learn` is for the forecaster alone, so the other parts never depend on the load."""
+        """`learn` is for the forecaster alone. Some work is put off, but no answer shows that."""
         if alert.host is None:
             return
         alert = self.triage.tuning.apply(alert)
@@ -72,6 +72,11 @@ class Analysis:
         now, swept = traffic.clock.now, traffic.swept == traffic.step
         for part in self._parts.values():
             part.observe(alert, now, swept)
+
+    def catch_up(self) -> None:
+        """Does what was put off, so that the next question need not."""
+        self.forecaster.catch_up()
+        self.attackers.catch_up()
 
     def predict(self, host: str, k: int = 3) -> Forecast:
         """The forecaster's, with stages."""

@@ -110,6 +110,7 @@ class Status(msgspec.Struct):
     faults: dict[str, int]
     storage_error: str | None
     thinned: int
+    """Always 0. Clients of release 0.1 require it."""
     muted: int
     backlog: int
     last_alert: str | None

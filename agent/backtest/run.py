@@ -25,8 +25,6 @@ from forewarn.agent.warnings.settings import DEFAULT_LOG_SETTINGS, ForecastLogSe
 from forewarn.core.runtime.clock import DAY
 from forewarn.core.runtime.errors import ForewarnError
 
-LEARNED_HISTORY = 100_000
-"""As an agent does with a backlog, older history is taken in without being learned from."""
 MAX_PERIODS = 24
 MIN_PER_PERIOD = 50
 
@@ -90,7 +88,7 @@ def backtest(
     ahead = AheadJudge(everything, len(history))
     previous = {alert.host: alert.signature for alert in history}
     for number, alert in enumerate(track(history, "Learning")):
-        analysis.observe(alert, learn=len(history) - number <= LEARNED_HISTORY)
+        analysis.observe(alert)
         for baseline in baselines:
             baseline.observe(alert)
         ahead.after(number, analysis)

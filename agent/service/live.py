@@ -12,7 +12,6 @@ from forewarn.agent.analysis import Analysis
 from forewarn.agent.incidents.results import IncidentReport, Mark, Marked
 from forewarn.agent.pacing import SLICE_SECONDS, Pacer
 from forewarn.agent.rules.rule_files import Rule
-from forewarn.agent.service.thinning import Thinning, is_learned
 from forewarn.agent.sources.batch import Batch
 from forewarn.agent.storage.database import Entry, Store
 from forewarn.agent.storage.snapshot import SnapshotFile
@@ -47,10 +46,9 @@ class LivePredictor:
         self.on_batch: Callable[[Batch], None] = lambda batch: None
         self.faults = Problems("fault")
         self.storage_error: str | None = None
-        self.thinned = self.model_version = self.rules = 0
+        self.model_version = self.rules = 0
         self.backlogs: dict[str, int] = {}
         self._record = record
-        self._thinning = Thinning()
         self._snapshots = SnapshotFile(state)
         self._held_still = self._cut_short = False
         self._held_versions: list[SharedVersion | None] = []
@@ -73,17 +71,14 @@ class LivePredictor:
         async with self.lock:
             if self._cut_short:
                 await self.replay()
-            count = len(batch.alerts)
-            share = self._thinning.share(count, batch.behind, batch.backlog) if count else 1.0
-            entry = Entry(self.alerts + 1, share, batch.alerts)
-            pacer = Pacer(_BACKLOG_SLICE_SECONDS if share < 1 else SLICE_SECONDS)
+            entry = Entry(self.alerts + 1, batch.alerts)
+            pacer = Pacer(_BACKLOG_SLICE_SECONDS if batch.behind else SLICE_SECONDS)
             self._keep(batch, entry)
             self._cut_short = True
             await self._observe(entry, pacer)
             self._cut_short = False
             if pacer.due():
                 await pacer.give_way()
-            self._thinning.finished(batch.behind)
         self.backlogs[batch.source] = batch.backlog
         self.on_batch(batch)
 
@@ -179,19 +174,21 @@ class LivePredictor:
         self._unsaved_bytes += size
 
     async def _observe(self, entry: Entry, pacer: Pacer) -> None:
-        started, share = time.perf_counter(), entry.learn_share
+        started, observe, raised = time.perf_counter(), self.analysis.observe, self.analysis.events
         for number, alert in enumerate(entry.alerts, entry.first):
             if pacer.due():
                 await pacer.give_way()
-            learn = share == 1 or is_learned(number, share)
+            # The alert is stored, so dying of it would be repeated at every start.
             try:
-                self.analysis.observe(alert, learn)
+                observe(alert)
             except Exception:
-                # The alert is stored, so dying of it would be repeated at every start.
                 self.faults.note_exception("predictor")
-            if raised := self.analysis.events:
+            if raised:
                 self.events += [(number, event) for event in raised]
                 raised.clear()
             self.alerts = number
-            self.thinned += not learn
+        try:
+            self.analysis.catch_up()
+        except Exception:
+            self.faults.note_exception("predictor")
         self._unsaved_seconds += time.perf_counter() - started

@@ -52,7 +52,7 @@ def status_of(
         bad_requests_by_cause=dict(refused.counts),
         faults=dict(live.faults.counts),
         storage_error=live.storage_error,
-        thinned=live.thinned,
+        thinned=0,
         muted=live.analysis.triage.muted,
         backlog=sum(live.backlogs.values()),
         last_alert=None if last is None else datetime.fromtimestamp(last, UTC).isoformat(),

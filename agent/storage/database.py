@@ -36,7 +36,6 @@ class Entry(NamedTuple):
     """Alerts are numbered from 1 in the order in which this state directory took them in."""
 
     first: int
-    learn_share: float
     alerts: Sequence[Alert]
 
 
@@ -124,17 +123,16 @@ class Store:
         """Returns the bytes that the entry takes."""
         encoded = msgspec.msgpack.encode(list(map(msgspec.structs.astuple, entry.alerts)))
         last = entry.first + len(entry.alerts) - 1
-        self.connection.execute(
-            "INSERT INTO journal VALUES (?, ?, ?)", (last, entry.learn_share, encoded)
-        )
+        # Every alert is learned from. The column stays, as that spares a migration.
+        self.connection.execute("INSERT INTO journal VALUES (?, 1, ?)", (last, encoded))
         return len(encoded)
 
     def entries_after(self, number: int) -> Iterator[Entry]:
-        query = "SELECT * FROM journal WHERE last > ? ORDER BY last LIMIT 1"
+        query = "SELECT last, alerts FROM journal WHERE last > ? ORDER BY last LIMIT 1"
         while row := self.connection.execute(query, (number,)).fetchone():
-            last, learn_share, encoded = row
+            last, encoded = row
             rows = msgspec.msgpack.decode(encoded)[number - last :]
-            yield Entry(last - len(rows) + 1, learn_share, [Alert(*fields) for fields in rows])
+            yield Entry(last - len(rows) + 1, [Alert(*fields) for fields in rows])
             number = last
 
     def drop_some_before(self, number: int) -> bool:

@@ -1,7 +1,6 @@
 """Decides which warnings to give.
 
-They depend on the alerts and their order alone. So nothing here may ask the next-alert predictor,
-which learns from fewer alerts on a slow machine, nor the shared model.
+They depend on the alerts and their order alone. So nothing here may ask the shared model.
 """
 
 from collections.abc import Callable, Iterable, Iterator

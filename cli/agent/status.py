@@ -80,8 +80,6 @@ def _facts(found: "Status") -> Iterator[tuple[str, str]]:
         yield "Last alert", f"{to_second(found.last_alert)} UTC"
     if found.backlog:
         yield "Still to read", f"about {counted(found.backlog, 'alert')}"
-    if found.thinned:
-        yield "Thinned", f"{counted(found.thinned, 'alert')} taken in, but not learned from"
     if found.muted:
         yield "Muted", f"{counted(found.muted, 'alert')}, by tuning.mute"
     yield "Skipped records", by_cause(found.skipped_by_cause)

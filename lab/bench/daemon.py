@@ -76,7 +76,6 @@ def intake(name: str, agent: MeasuredAgent, send: Callable[[], None]) -> Iterato
     agent.wait_for(BACKLOG)
     yield Row(name, BACKLOG / (time.perf_counter() - began), "alerts/s")
     yield Row(f"{name}_per_cpu_second", BACKLOG / (agent.cpu_seconds() - cpu), "alerts/s")
-    yield Row(f"{name}_learned", 100 - 100 * agent.client.status().thinned / BACKLOG, "%")
 
 
 def latency(
@@ -103,4 +102,3 @@ def latency(
     yield Row(name, percentiles[98], "ms, p99")
     yield Row(f"{name}_median", percentiles[49], "ms")
     yield Row(f"{name}_intake", rate, "alerts/s meanwhile")
-    yield Row(f"{name}_thinned", client.status().thinned - before.thinned, "alerts")

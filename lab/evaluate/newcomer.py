@@ -42,7 +42,7 @@ def score_newcomer(
                 tally.new_to_host.append(hit)
             if alert.signature not in fired:
                 tally.new_to_site.append(hit)
-        # Later on only `next_new` is scored, which learns from thinned alerts too.
+        # Later on only `next_new` is scored, which needs no `learn`.
         forecaster.observe(alert, learn=early)
         fired.add(alert.signature)
         had.add((host, alert.signature))

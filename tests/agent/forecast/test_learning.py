@@ -137,7 +137,7 @@ def test_the_three_lists_leave_out_what_they_should_at_any_length():
             assert 0 < sum(chances) <= 1.0001
 
 
-def test_thinned_alerts_enter_the_history_and_still_inform_the_forecast():
+def test_unlearned_alerts_enter_the_history_and_still_inform_the_forecast():
     forecast = taught([alert(n, 7) for n in range(50)], learn=False).predict(HOST)
     assert (forecast.history, signatures(forecast.next)) == (50, ["1:7"])
 

@@ -75,11 +75,11 @@ async def test_a_batch_that_was_cut_short_is_finished_before_the_next(start):
     assert (await start()).alerts == 503
 
 
-async def test_a_thinned_backlog_is_all_in_the_history_and_is_replayed_as_it_was_learned(start):
+async def test_a_backlog_is_learned_in_full_and_is_replayed_as_it_was_learned(start):
     live = await start()
     await live.take(batch(cycle(400), behind=True, backlog=1_000_000))
     forecast = live.forecaster.predict("10.0.0.5")
-    assert live.thinned > 0 and forecast.history == 400
+    assert (live.forecaster.score().scored, forecast.history) == (399, 400)
     assert (await start()).forecaster.predict("10.0.0.5") == forecast
 
 

@@ -29,7 +29,7 @@ def by_time(alerts):
     return sorted(alerts, key=lambda one: one.time)
 
 
-def test_thinning_questions_and_snapshots_change_no_warning():
+def test_learning_questions_and_snapshots_change_no_warning():
     alerts = attacks(3000)
     analysis, events = Analysis(), []
     for number, one in enumerate(alerts):

@@ -78,17 +78,17 @@ def test_a_share_with_nothing_to_score_is_null_and_not_zero():
     assert result.alone.top1 == first.alone.top1 > 0
 
 
-def test_thinning_a_newcomers_later_alerts_changes_no_hit_of_next_new():
-    class Unthinned(Forecaster):
+def test_not_learning_a_newcomers_later_alerts_changes_no_hit_of_next_new():
+    class AlwaysLearning(Forecaster):
         def observe(self, alert, learn=True):
             super().observe(alert)
 
     rules = {step.signature: Rule("") for book in PLAYBOOKS for step in book}
     alerts = synthetic_alerts(seed=1, day=20_000, hosts=30, attacks=60)
     assert len(alerts) > 2 * FIRST_ALERTS
-    thinned = score_newcomer(alerts, Forecaster(rules=rules))
-    assert thinned == score_newcomer(alerts, Unthinned(rules=rules))
-    assert any(thinned.new_to_site)
+    unlearned = score_newcomer(alerts, Forecaster(rules=rules))
+    assert unlearned == score_newcomer(alerts, AlwaysLearning(rules=rules))
+    assert any(unlearned.new_to_site)
 
 
 @pytest.mark.parametrize(
