@@ -7,6 +7,7 @@ import msgspec
 
 from forewarn.agent.forecast.roster import Roster
 from forewarn.agent.forecast.traffic import address_key
+from forewarn.core.runtime.compiled import ByteArray, Bytes, bound, kernel
 
 MOST_LEGS = 512
 MEAN_LEGS = 6
@@ -16,9 +17,24 @@ _SWEEP_LEGS = 16
 
 # A leg is all that a source has sent of one signature to one destination.
 _LEG = struct.Struct("<qiqdd")
+_LEG_BYTES = _LEG.size
 _ROUTE = struct.Struct("<qi")
 Leg = tuple[int, int, int, float, float]
 """The destination, the signature, the number of alerts, and the times of the first and last."""
+
+
+@kernel
+def _find_leg(packed: ByteArray, route: Bytes, most: int) -> int:
+    """Where it starts, among the latest so many, or -1. `rfind` would try every byte."""
+    start = len(packed) - _LEG_BYTES
+    while start >= 0 and most:
+        same = 0
+        while same < len(route) and packed[start + same] == route[same]:
+            same += 1
+        if same == len(route):
+            return start
+        start, most = start - _LEG_BYTES, most - 1
+    return -1
 
 
 class Source(msgspec.Struct, array_like=True, gc=False):
@@ -45,9 +61,10 @@ class Sources:
         self.roster: Roster[Source] = Roster(limit)
         self.by_key: dict[int, Source] = {}
         """By `address_key`, as hosts' histories name them."""
+        self._find_leg = bound(_find_leg)
         self._limit, self._bytes = limit, 0
         # The floor lets a small table hold a few sources that have sent very much.
-        self._most_bytes = _LEG.size * MEAN_LEGS * max(limit, 10_000)
+        self._most_bytes = _LEG_BYTES * MEAN_LEGS * max(limit, 10_000)
 
     def admit(self, source: Source) -> Source:
         self.roster.add(source)
@@ -59,17 +76,17 @@ class Sources:
     def add_leg(self, source: Source, now: float, swept: bool) -> None:
         """Counts an alert of the source's present signature to its present destination."""
         packed, route = source.packed, (source.destination, source.signature)
-        start = packed.rfind(_ROUTE.pack(*route), -_LEG.size * _SWEEP_LEGS if swept else 0)
-        if start >= 0 and not start % _LEG.size:
+        start = self._find_leg(packed, _ROUTE.pack(*route), _SWEEP_LEGS if swept else MOST_LEGS)
+        if start >= 0:
             _, _, alerts, first, _ = _LEG.unpack_from(packed, start)
-            del packed[start : start + _LEG.size]
+            del packed[start : start + _LEG_BYTES]
             packed += _LEG.pack(*route, alerts + 1, first, now)
             return
         packed += _LEG.pack(*route, 1, now, now)
-        if len(packed) > MOST_LEGS * _LEG.size:
-            del packed[: _LEG.size]
+        if len(packed) > MOST_LEGS * _LEG_BYTES:
+            del packed[:_LEG_BYTES]
         else:
-            self._bytes += _LEG.size
+            self._bytes += _LEG_BYTES
             self._make_room()
 
     def drop_legs(self, source: Source, unwanted: Callable[[Leg], bool]) -> None:

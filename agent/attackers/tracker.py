@@ -47,7 +47,7 @@ SECONDS_PER_LESSON = 0.25
 _EXPIRE_EVERY = 32
 
 
-class Pace(msgspec.Struct, array_like=True):
+class Pace(msgspec.Struct, array_like=True, gc=False):
     alerts: int = 0
     last_wipe: float = 0.0
     lessons: float = LESSONS_AT_ONCE

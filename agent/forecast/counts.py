@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from forewarn.agent.forecast.keys import View, add_keys, key_program
+from forewarn.agent.forecast.prefetch import prefetch
 from forewarn.core.runtime.compiled import Ints, kernel, record_of, whole_lines
 
 ROWS = 1 << 18
@@ -92,26 +93,32 @@ def seat_experts(followers: Followers, experts: Sequence[Expert]) -> None:
 def look_up(table: Table, found: Followers, facts: Ints, time: float) -> None:
     add_keys(found.program, facts)
     keys, leases = table.key, table.lease
-    # In a loop of its own, so that the reads of memory overlap.
+    # Most of the time goes to waiting for memory, so each loop fetches what the next will read.
     for expert in range(found.experts):
         found.key[expert] = key = facts[found.place[expert]] ^ found.salt[expert]
-        first, row = (key & (ROWS // WAYS - 1)) * WAYS, 0
-        for way in range(WAYS):
-            row += (keys[first + way] == key) * way
-        found.row[expert] = first + (row & (WAYS - 1))
+        found.row[expert] = first = (key & (ROWS // WAYS - 1)) * WAYS
+        prefetch(keys, first)
+        prefetch(leases, first)
+        prefetch(table.seen, first)
     for expert in range(found.experts):
-        row, kept, sum_ = found.row[expert], np.float32(0), np.float32(0)
-        if keys[row] == found.key[expert]:
-            exponent = abs(table.seen[row] - time) * found.fading[expert]
-            kept = np.exp(np.float32(exponent if exponent > _MIN_EXPONENT else _MIN_EXPONENT))
-        else:
-            for other in range(row + 1, row + WAYS):
-                row = other if leases[other] < leases[row] else row
+        row = first = found.row[expert]
+        for other in range(first + 1, first + WAYS):
+            row = other if leases[other] < leases[row] else row
+        for other in range(first, first + WAYS):
+            row = other if keys[other] == found.key[expert] else row
+        found.row[expert] = row
+        prefetch(table.signatures, row)
+        prefetch(table.counts, row)
+    for expert in range(found.experts):
+        row, sum_ = found.row[expert], np.float32(0)
+        exponent = abs(table.seen[row] - time) * found.fading[expert]
+        kept = np.exp(np.float32(exponent if exponent > _MIN_EXPONENT else _MIN_EXPONENT))
+        kept *= keys[row] == found.key[expert]
         for cell in range(KEPT):
             found.signatures[expert, cell] = table.signatures[row, cell]
             found.counts[expert, cell] = faded = table.counts[row, cell] * kept
             sum_ += faded
-        found.row[expert], found.total[expert] = row, sum_
+        found.total[expert] = sum_
 
 
 @kernel

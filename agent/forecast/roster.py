@@ -1,7 +1,7 @@
 """A table by name that a flood of new names cannot wash out."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Generic, Protocol, TypeVar
 
@@ -26,32 +26,35 @@ class Roster(Generic[Entry]):
 
     def __init__(self, limit: int) -> None:
         self._places = int(limit * ESTABLISHED_SHARE)
+        self._all: dict[str, Entry] = {}
+        self.get: Callable[[str], Entry | None] = self._all.get
         self._passing: OrderedDict[str, Entry] = OrderedDict()
         self._established: OrderedDict[str, Entry] = OrderedDict()
 
     def __len__(self) -> int:
-        return len(self._passing) + len(self._established)
+        return len(self._all)
 
     def __iter__(self) -> Iterator[Entry]:
         """In an order in which `add` builds the same table again."""
         return chain(self._passing.values(), self._established.values())
 
-    def get(self, name: str) -> Entry | None:
-        return self._established.get(name) or self._passing.get(name)
-
     def add(self, entry: Entry) -> None:
         if entry.established is None:
             entry.established = entry.alerts >= _RELEASED_THRESHOLD
         (self._established if entry.established else self._passing)[entry.name] = entry
+        self._all[entry.name] = entry
         if len(self._established) > self._places:
             self._demote_stalest()
 
     def touch(self, entry: Entry, may_establish: bool = True) -> None:
-        if may_establish and not entry.established and self._has_place_for(entry):
+        if entry.established:
+            self._established.move_to_end(entry.name)
+        elif may_establish and self._has_place_for(entry):
             del self._passing[entry.name]
             entry.established = True
             self.add(entry)
-        (self._established if entry.established else self._passing).move_to_end(entry.name)
+        else:
+            self._passing.move_to_end(entry.name)
 
     def stalest(self) -> Entry:
         """The last to arrive is spared, as it is in use."""
@@ -61,6 +64,7 @@ class Roster(Generic[Entry]):
         return [_first(table) for table in (self._passing, self._established) if table]
 
     def remove(self, name: str) -> None:
+        self._all.pop(name, None)
         self._passing.pop(name, None)
         self._established.pop(name, None)
 

@@ -42,7 +42,7 @@ class Record(msgspec.Struct):
         return MAX_WEIGHT * min(max(deviations - _SAY_FROM, 0) / (_FULL_SAY - _SAY_FROM), 1)
 
 
-class Trust(msgspec.Struct):
+class Trust(msgspec.Struct, gc=False):
     """What the site's own alerts have shown of the federation's model."""
 
     records: dict[int, Record] = {}

@@ -24,7 +24,7 @@ MAX_SENSOR_CLOCKS = 8
 _CONVINCING_RUN = 3
 
 
-class SensorClock(msgspec.Struct, array_like=True):
+class SensorClock(msgspec.Struct, array_like=True, gc=False):
     offset: float
     """Added to its times, it gives the site's."""
     last_two: tuple[float, float]
@@ -38,7 +38,7 @@ class SensorClock(msgspec.Struct, array_like=True):
         return time >= min(self.last_two) - DISORDER_SECONDS
 
 
-class Jump(msgspec.Struct, array_like=True):
+class Jump(msgspec.Struct, array_like=True, gc=False):
     """Either the site was quiet, or a clock that is ahead began to speak. Later alerts tell."""
 
     start: float = 0.0
@@ -49,7 +49,7 @@ class Jump(msgspec.Struct, array_like=True):
     doubts: int = 0
 
 
-class SiteClock(msgspec.Struct):
+class SiteClock(msgspec.Struct, gc=False):
     now: float = 0.0
     stated: list[float] = []
     """The times of the last few alerts, none later than the machine's clock."""

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterable
-from math import exp, log
+from math import exp, log, log1p, tanh
 
 import msgspec
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from forewarn.agent.forecast.hosts import Host, Hosts
 from forewarn.agent.forecast.signatures import SLOT_MASK
-from forewarn.core.runtime.compiled import DoubleTable, bound, kernel
+from forewarn.core.runtime.compiled import Doubles, DoubleTable, Ints, bound, kernel
 
 Floats = NDArray[np.float64]
 
@@ -23,11 +23,11 @@ _ROW = struct.Struct("<10d")
 _MERIT, _LAST, _ALERTS, _LAST_SEVERE, _FAST, _SLOW, _VISITS, _QUIET, _BUSY, _SIGNATURE = range(10)
 _FAST_LIFE, _SLOW_LIFE, _VISITS_LIFE = 0.3, 4.0, 100.0
 _NEVER = 1e4
-# The weights that a site starts from, in the order of `Watch._features`.
+# The weights that a site starts from, in the order of `_describe`.
 _PRIOR = np.array([-2.3, -0.1, -0.15, 0.0, 0.1, 0.1, 0.4, 0.5, 0.3, 0.4, 0.3, 0.0, 0.2, 0.0, 0.5])
 # The first weight is the site's general level of danger, which may move fastest.
 _DAMPING = np.diag([1.0] + [10.0] * (len(_PRIOR) - 1))
-_MEMORY = 0.98
+_MEMORY, _SEQUEL_MEMORY = 0.98, 0.99
 _CALIBRATED_HOSTS = 10
 _SHIFT_RATE, _MAX_SHIFT = 1.5, 2.0
 
@@ -46,7 +46,7 @@ class Trial(msgspec.Struct, array_like=True):
     signatures: list[int]
 
 
-class WatchState(msgspec.Struct):
+class WatchState(msgspec.Struct, gc=False):
     horizon: float
     severity: int
     trials: list[Trial] = []
@@ -71,6 +71,94 @@ def _record(rows: DoubleTable, slot: int, time: float, signature: int, severe: b
     # Counts that fade at one rate keep their order, so this stays comparable between hosts.
     by_severe = row[_LAST_SEVERE] + _SLOW_LIFE * log(row[_SLOW] * row[_VISITS] + 1)
     row[_MERIT] = max(time + log(row[_ALERTS]) - _SLOW_LIFE, by_severe)
+
+
+@kernel
+def _at_most(value: float, most: float) -> float:
+    return value if value < most else most
+
+
+@kernel
+def _describe(
+    rows: DoubleTable, sequels: DoubleTable, slots: Ints, found: DoubleTable, time: float
+) -> None:
+    for at in range(len(slots)):
+        slot = slots[at]
+        idle = _at_most(abs(time - rows[slot, _LAST]), _NEVER)
+        calm = _at_most(abs(time - rows[slot, _LAST_SEVERE]), _NEVER)
+        slowly, signature = exp(-_at_most(calm / _SLOW_LIFE, 50.0)), int(rows[slot, _SIGNATURE])
+        visits, busy, due = rows[slot, _VISITS], rows[slot, _BUSY], rows[slot, _QUIET] - calm
+        found[at, 0] = 1
+        found[at, 1] = log(_at_most(calm, 200.0) + 0.01)
+        found[at, 2] = log(_at_most(idle, 200.0) + 0.01)
+        found[at, 3] = visits > 0
+        found[at, 4] = log1p(rows[slot, _FAST] * exp(-_at_most(calm / _FAST_LIFE, 50.0)))
+        found[at, 5] = log1p(rows[slot, _SLOW] * slowly)
+        found[at, 6] = log1p(busy * slowly)
+        found[at, 7] = log1p(visits * exp(-calm / _VISITS_LIFE))
+        found[at, 8] = log1p(busy)
+        found[at, 9] = log1p(rows[slot, _ALERTS] * exp(-_at_most(idle, 50.0)))
+        found[at, 10] = (due > 0) & (due < 1)
+        found[at, 11] = (due >= 1) & (visits > 2)
+        found[at, 12] = exp(-_at_most(calm, 50.0))
+        found[at, 13] = exp(-_at_most(calm * 20, 50.0))
+        found[at, 14] = 4 * sequels[signature, 0] / (sequels[signature, 1] + 8)
+
+
+@kernel
+def _odds(features: DoubleTable, weights: Doubles, at: int, width: int) -> float:
+    odds = 0.0
+    for one in range(width):
+        odds += features[at, one] * weights[one]
+    return odds
+
+
+@kernel
+def _chance(odds: float) -> float:
+    return 0.5 + 0.5 * tanh(odds / 2)
+
+
+@kernel
+def _weigh(
+    weights: Doubles,
+    curvature: DoubleTable,
+    slope: Doubles,
+    features: DoubleTable,
+    outcomes: Doubles,
+    shift: float,
+) -> float:
+    """Adds a trial to the curvature and the slope. Returns by how much the stated chances fell
+    short on its likeliest hosts, which come first in it."""
+    short, width = 0.0, len(weights)
+    for at in range(len(outcomes)):
+        odds = _odds(features, weights, at, width)
+        if at < _CALIBRATED_HOSTS:
+            short += (outcomes[at] - _chance(odds + shift) - short) / (at + 1)
+        chance = _chance(odds)
+        # Trials overlap, so each counts for a part of one.
+        spread = (chance * (1 - chance) + 0.01) / TRIALS_PER_HORIZON
+        for one in range(width):
+            slope[one] += (outcomes[at] - chance) / TRIALS_PER_HORIZON * features[at, one]
+            for other in range(width):
+                curvature[one, other] += spread * features[at, one] * features[at, other]
+    return short
+
+
+@kernel
+def _count_sequels(
+    sequels: DoubleTable,
+    weights: Doubles,
+    features: DoubleTable,
+    outcomes: Doubles,
+    signatures: Ints,
+) -> None:
+    for at in range(len(signatures)):
+        signature, kept = signatures[at], _SEQUEL_MEMORY
+        for earlier in range(at):
+            kept = 1.0 if signatures[earlier] == signature else kept
+        gained = outcomes[at] - _chance(_odds(features, weights, at, len(weights) - 1))
+        sequels[signature, 0] = sequels[signature, 0] * kept + gained / TRIALS_PER_HORIZON
+        sequels[signature, 1] = sequels[signature, 1] * kept + 1 / TRIALS_PER_HORIZON
 
 
 class Watch:
@@ -119,7 +207,8 @@ class Watch:
         slots = self._shortlist(max(k, SHORTLIST))
         if len(leading):
             slots = np.concatenate([leading, slots[~np.isin(slots, leading)]])
-        chances = self._chances(self._features(slots, seconds), self.state.shift)
+        odds = self._features(slots, seconds) @ self._weights + self.state.shift
+        chances = 0.5 + 0.5 * np.tanh(odds / 2)
         ranks = -chances
         ranks[: len(leading)] = -2
         best = np.argsort(ranks, kind="stable")[:k]
@@ -141,11 +230,12 @@ class Watch:
         slots = self._shortlist(SHORTLIST)
         features = self._features(slots, seconds)
         # Half are the likeliest, which an analyst will see; the others are spread over the rest.
-        order, half = np.argsort(-self._chances(features), kind="stable"), TRIAL_HOSTS // 2
+        order, half = (features @ -self._weights).argsort(kind="stable"), TRIAL_HOSTS // 2
         stride = len(order) // half + 1
         chosen = np.concatenate([order[:half], order[half + step % stride :: stride]])
-        hosts = [self._hosts.by_slot[slot] for slot in slots[chosen]]
-        signatures = self._rows[slots[chosen], _SIGNATURE].astype(int).tolist()
+        slots = slots[chosen]
+        hosts = map(self._hosts.by_slot.__getitem__, slots.tolist())
+        signatures = self._rows[slots, _SIGNATURE].astype(int).tolist()
         names = [host.name if host else "" for host in hosts]
         trials.append(Trial(seconds, names, features[chosen].tobytes(), signatures))
 
@@ -161,62 +251,22 @@ class Watch:
         return merits.nonzero()[0]
 
     def _features(self, slots: NDArray[np.intp], seconds: float) -> Floats:
-        rows = self._rows.take(slots, axis=0).T
-        time = seconds / self.state.horizon + _NEVER
-        idle = np.minimum(np.abs(time - rows[_LAST]), _NEVER)
-        calm = np.minimum(np.abs(time - rows[_LAST_SEVERE]), _NEVER)
-        slowly = np.exp(-np.minimum(calm / _SLOW_LIFE, 50))
-        visits = rows[_VISITS] * np.exp(-calm / _VISITS_LIFE)
-        due = rows[_QUIET] - calm
-        surplus, trials = self._sequels.take(rows[_SIGNATURE].astype(np.intp), axis=0).T
-        features = [
-            np.ones(len(slots)),
-            np.log(np.minimum(calm, 200) + 0.01),
-            np.log(np.minimum(idle, 200) + 0.01),
-            rows[_VISITS] > 0,
-            np.log1p(rows[_FAST] * np.exp(-np.minimum(calm / _FAST_LIFE, 50))),
-            np.log1p(rows[_SLOW] * slowly),
-            np.log1p(rows[_BUSY] * slowly),
-            np.log1p(visits),
-            np.log1p(rows[_BUSY]),
-            np.log1p(rows[_ALERTS] * np.exp(-np.minimum(idle, 50))),
-            (due > 0) & (due < 1),
-            (due >= 1) & (rows[_VISITS] > 2),
-            np.exp(-np.minimum(calm, 50)),
-            np.exp(-np.minimum(calm * 20, 50)),
-            4 * surplus / (trials + 8),
-        ]
-        return np.array(features).T
-
-    def _chances(self, features: Floats, shift: float = 0.0) -> Floats:
-        return np.asarray(0.5 + 0.5 * np.tanh((features @ self._weights + shift) / 2))
+        found = np.empty((len(slots), len(_PRIOR)))
+        _describe(self._rows, self._sequels, slots, found, seconds / self.state.horizon + _NEVER)
+        return found
 
     def _learn(self, trial: Trial) -> None:
-        hosts = [self._hosts.roster.get(name) for name in trial.hosts]
-        kept = np.array([host is not None for host in hosts], bool)
-        features = np.frombuffer(trial.features).reshape(-1, len(_PRIOR))[kept]
+        hosts = list(map(self._hosts.roster.get, trial.hosts))
+        kept = np.array([at for at, host in enumerate(hosts) if host is not None], np.intp)
+        features = np.frombuffer(trial.features).reshape(-1, len(_PRIOR)).take(kept, axis=0)
         last_severe = self._rows[[host.slot for host in hosts if host is not None], _LAST_SEVERE]
         since = last_severe - (trial.time / self.state.horizon + _NEVER)
-        outcomes = (since > 0) & (since <= 1 + 1e-6)
-        self._calibrate(features[:_CALIBRATED_HOSTS], outcomes[:_CALIBRATED_HOSTS])
-        chances = self._chances(features)
-        # Trials overlap, so each counts for a part of one.
-        errors = (outcomes - chances) / TRIALS_PER_HORIZON
-        spread = (chances * (1 - chances) + 0.01) / TRIALS_PER_HORIZON
+        outcomes = ((since > 0) & (since <= 1 + 1e-6)).astype(float)
+        state, weights, slope = self.state, self._weights, np.zeros(len(_PRIOR))
         self._curvature *= _MEMORY
-        self._curvature += features.T * spread @ features
-        self._weights += np.linalg.solve(self._curvature + _DAMPING, errors @ features)
-
-        signatures = np.array(trial.signatures, np.intp)[kept]
-        without = self._chances(features * (np.arange(len(_PRIOR)) < len(_PRIOR) - 1))
-        self._sequels[signatures] *= 0.99
-        gained = np.stack([outcomes - without, np.ones(len(outcomes))], axis=1)
-        np.add.at(self._sequels, signatures, gained / TRIALS_PER_HORIZON)
-
-    def _calibrate(self, features: Floats, outcomes: NDArray[np.bool_]) -> None:
-        """On a trial's likeliest hosts, which come first in it."""
-        if len(outcomes):
-            error = float((outcomes - self._chances(features, self.state.shift)).mean())
-            self.state.shift = min(
-                max(self.state.shift + _SHIFT_RATE * error, -_MAX_SHIFT), _MAX_SHIFT
-            )
+        short = _weigh(weights, self._curvature, slope, features, outcomes, state.shift)
+        state.shift = min(max(state.shift + _SHIFT_RATE * short, -_MAX_SHIFT), _MAX_SHIFT)
+        weights += np.linalg.solve(self._curvature + _DAMPING, slope)
+        _count_sequels(
+            self._sequels, weights, features, outcomes, np.array(trial.signatures, np.intp)[kept]
+        )

@@ -8,7 +8,7 @@ PER_SECOND = 200.0
 PER_ALERT = 0.25
 
 
-class Effort(msgspec.Struct, array_like=True):
+class Effort(msgspec.Struct, array_like=True, gc=False):
     left: float = AT_ONCE
     time: float = 0.0
     alerts: int = 0

@@ -72,7 +72,7 @@ class Earlier(msgspec.Struct, array_like=True, gc=False):
     sent: bool = False
 
 
-class Incident(msgspec.Struct, array_like=True):
+class Incident(msgspec.Struct, array_like=True, gc=False):
     id: str
     subject: str
     """The host, or the source of a sweep."""

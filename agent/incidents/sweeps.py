@@ -16,7 +16,7 @@ MAX_MERGED = 64
 _REMEMBERED = 16
 
 
-class Spread(msgspec.Struct, array_like=True):
+class Spread(msgspec.Struct, array_like=True, gc=False):
     """What a source has reached lately."""
 
     since: float

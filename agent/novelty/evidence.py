@@ -1,7 +1,6 @@
 """Fading counts, and a mixture that learns how far to trust each source of evidence."""
 
 import enum
-import heapq
 import math
 from collections.abc import Mapping, Sequence, Set
 from typing import Any
@@ -47,7 +46,7 @@ class Prediction(msgspec.Struct, gc=False):
         return sorted(self.scores, key=self.scores.__getitem__, reverse=True)[:k]
 
 
-class FadingCounts(msgspec.Struct, array_like=True):
+class FadingCounts(msgspec.Struct, array_like=True, gc=False):
     """Counts in which each addition outweighs the one before. Only the heaviest are kept."""
 
     counts: dict[str, float] = {}
@@ -59,14 +58,12 @@ class FadingCounts(msgspec.Struct, array_like=True):
 
     def add(self, signature: str, memory: float, kept: int) -> None:
         """A count fades to 1/e over about `memory` additions."""
-        self.unit *= 1 + 1 / memory
-        self.total += self.unit
-        self.latest = signature
-        self.counts[signature] = self.counts.get(signature, 0.0) + self.unit
-        if len(self.counts) > 2 * kept or self.unit > 1e12:
-            heaviest = heapq.nlargest(kept, self.counts, key=self.counts.__getitem__)
-            scaled = {s: self.counts[s] / self.unit for s in heaviest}
-            self.counts = {s: count for s, count in scaled.items() if count > 1e-6}
+        counts, unit = self.counts, self.unit * (1 + 1 / memory)
+        self.unit, self.total, self.latest = unit, self.total + unit, signature
+        counts[signature] = counts.get(signature, 0.0) + unit
+        if len(counts) > 2 * kept or unit > 1e12:
+            heaviest = sorted(counts, key=counts.__getitem__, reverse=True)[:kept]
+            self.counts = {s: count for s in heaviest if (count := counts[s] / unit) > 1e-6}
             self.total /= self.unit
             self.unit = 1.0
 

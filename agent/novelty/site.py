@@ -25,7 +25,7 @@ _GOLDEN = 0.6180339887
 _WEIGHTS = (0.5, 1.0, 0.5, 0.3, 0.8, 0.3, 0.5, 0.05, 0.02, 0.02, 0.5, 0.4)
 
 
-class SiteCounts(msgspec.Struct):
+class SiteCounts(msgspec.Struct, gc=False):
     """Counts only the alerts that were new to their host."""
 
     alerts: int = 0
@@ -110,9 +110,11 @@ def _contexts(had: Sequence[str]) -> tuple[str, str]:
 
 
 def _counts_of(table: dict[str, FadingCounts], context: str) -> FadingCounts:
-    table[context] = counts = table.pop(context, None) or FadingCounts()
-    _trim(table, MAX_CONTEXTS)
-    return counts
+    counts = table.pop(context, None)
+    table[context] = found = counts or FadingCounts()
+    if counts is None:
+        _trim(table, MAX_CONTEXTS)
+    return found
 
 
 def _trim(table: dict[str, None] | dict[str, FadingCounts], most: int) -> None:

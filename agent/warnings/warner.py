@@ -41,7 +41,7 @@ _DOUBT_HALVED_SECONDS = 4 * 3600
 _SUREST = 0.99
 
 
-class Pace(msgspec.Struct, tag=True):
+class Pace(msgspec.Struct, tag=True, gc=False):
     """Times, by the site's clock."""
 
     first: float = inf

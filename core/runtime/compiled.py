@@ -72,6 +72,8 @@ def whole_lines(fields: list[tuple[Any, ...]]) -> np.dtype[np.void]:
     return np.dtype([*fields, ("padding", "u1", (CACHE_LINE - plain.itemsize % CACHE_LINE,))], True)
 
 
+Bytes = Annotated[bytes, numba.typeof(b"")]
+ByteArray = Annotated[bytearray, numba.typeof(bytearray())]
 Floats = Annotated[NDArray[np.float32], array_of(np.float32)]
 FloatTable = Annotated[NDArray[np.float32], array_of(np.float32, 2)]
 Doubles = Annotated[NDArray[np.float64], array_of(np.float64)]
