@@ -24,10 +24,8 @@ _SECTION = b"\xc1"
 
 
 class Part(Protocol):
-    """It depends on the alerts and their order alone, and keeps to bounds and to the retention."""
-
-    def observe(self, alert: Alert, now: float, swept: bool) -> None:
-        """After the forecaster, and only if the alert has a host. `now` is the site's time."""
+    """It observes each alert after the forecaster. It depends on the alerts and their order alone,
+    and keeps to bounds and to the retention."""
 
     def forget(self, address: str) -> None: ...
 
@@ -66,12 +64,14 @@ class Analysis:
         """`learn` is for the forecaster alone. Some work is put off, but no answer shows that."""
         if alert.host is None:
             return
-        alert = self.triage.tuning.apply(alert)
+        if self.triage.tuning.changes_alerts:
+            alert = self.triage.tuning.apply(alert)
         self.forecaster.observe(alert, learn)
         traffic = self.forecaster.site.traffic
         now, swept = traffic.clock.now, traffic.swept == traffic.step
-        for part in self._parts.values():
-            part.observe(alert, now, swept)
+        self.attackers.observe(alert, now, swept)
+        self.warner.observe(alert, now, swept)
+        self.triage.observe(alert, now)
 
     def catch_up(self) -> None:
         """Does what was put off, so that the next question need not."""

@@ -159,7 +159,7 @@ class Attackers:
             source.earlier_destination, source.destination = source.destination, destination
         source.earlier_signature, source.signature = source.signature, id_
         source.alerts, source.seen = source.alerts + 1, now
-        sources.roster.touch(source, may_establish=source.alerts > 1)
+        sources.roster.touch(source, source.alerts > 1)
         sources.add_leg(source, now, swept)
 
     def _next_signatures(self, source: Source, k: int) -> list[Candidate]:

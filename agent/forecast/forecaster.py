@@ -54,11 +54,7 @@ class Forecaster:
 
     @property
     def hosts(self) -> int:
-        return len(self._site.hosts.roster)
-
-    @property
-    def site(self) -> Site:
-        return self._site
+        return len(self.site.hosts.roster)
 
     @property
     def novelty(self) -> NewSignatures:
@@ -67,7 +63,7 @@ class Forecaster:
 
     @property
     def clock(self) -> SiteClock:
-        return self._site.traffic.clock
+        return self.site.traffic.clock
 
     @property
     def last_alert_time(self) -> float | None:
@@ -78,7 +74,7 @@ class Forecaster:
         """Without `learn`, the alert enters all histories but is not learned or scored."""
         if alert.host is None:
             return
-        site, local, shared = self._site, self._local, self._shared
+        site, local, shared = self.site, self._local, self._shared
         host = site.host(alert.host)
         swept = not host.established and site.is_swept(alert)
         outlook = trial = None
@@ -119,8 +115,8 @@ class Forecaster:
 
     def judge(self, host: str, signature: str, judge: Judge) -> None:
         """Scores the local forecast as it stands now. `judge` is called by the next `catch_up`."""
-        fired = self._site.signatures.roster.get(signature)
-        self._local.judge(self._site.host(host), fired.id if fired else -1, judge)
+        fired = self.site.signatures.roster.get(signature)
+        self._local.judge(self.site.host(host), fired.id if fired else -1, judge)
 
     def catch_up(self) -> None:
         """Learning is put off, and done in runs. Each question first does what it needs of it."""
@@ -130,24 +126,24 @@ class Forecaster:
     def predict(self, host: str, k: int = 3) -> Forecast:
         """An unknown host gets what hosts of this site tend to have first."""
         self._novelties.catch_up()
-        known, version = self._site.host(host), self._version.number if self._version else 0
+        known, version = self.site.host(host), self._version.number if self._version else 0
         return self._answers.forecast(known, self._outlook(known), k, version)
 
     def predict_briefly(self, host: str, k: int = 3) -> Forecast:
         """Only `next` and `next_different`, in a third of the time."""
-        known, version = self._site.host(host), self._version.number if self._version else 0
+        known, version = self.site.host(host), self._version.number if self._version else 0
         return self._answers.brief_forecast(known, self._outlook(known), k, version)
 
     def later(self, host: str, k: int = 3) -> list[Candidate]:
         """That list of `predict` alone."""
-        return self._answers.later(self._site.host(host), k)
+        return self._answers.later(self.site.host(host), k)
 
     def predict_shared(self, host: str, k: int = 3) -> list[Candidate]:
         """The published model by itself. Empty without one, and for an unknown host."""
-        known = self._site.host(host)
+        known = self.site.host(host)
         if self._shared is None or not known.alerts:
             return []
-        opinion = self._shared.opinion(known, self._site.signatures, self._outlook(known).local)
+        opinion = self._shared.opinion(known, self.site.signatures, self._outlook(known).local)
         return self._answers.shared_alone(opinion, k)
 
     def watchlist(
@@ -160,7 +156,7 @@ class Forecaster:
 
         `urgent` gives the hosts that lead the list, each with the id of its incident.
         """
-        site, state = self._site, self._site.watch.state
+        site, state = self.site, self.site.watch.state
         if not site.traffic.step:
             return Watchlist([], state.horizon, state.severity, None)
         last = self.clock.on_calendar(self.clock.now)
@@ -194,11 +190,11 @@ class Forecaster:
 
     def use_rules(self, rules: Mapping[str, Rule]) -> None:
         self.novelty.use_rules(rules)
-        self._site.rules = rules
+        self.site.rules = rules
         self._drop_answers()
 
     def forget(self, host: str) -> None:
-        self._site.forget(host)
+        self.site.forget(host)
         self._local.forget(host)
         self.novelty.forget(host)
         self._drop_answers()
@@ -216,10 +212,10 @@ class Forecaster:
         watch = WatchState(settings.watch_horizon_seconds, settings.watch_severity)
         same_watch = (head.watch.horizon, head.watch.severity) == (watch.horizon, watch.severity)
         head.watch = head.watch if same_watch else watch
-        self._start(head, self._site.rules)
+        self._start(head, self.site.rules)
         old = OldMixer() if head.format < saved.FORMAT else None
-        site, arrays = self._site, self._arrays(old)
-        usable = len(arrays) - (0 if same_watch else len(self._site.watch.arrays))
+        site, arrays = self.site, self._arrays(old)
+        usable = len(arrays) - (0 if same_watch else len(self.site.watch.arrays))
         for part in map(msgspec.msgpack.Decoder(saved.Part).decode, rest):
             match part:
                 case saved.SignaturesPart(signatures):
@@ -246,11 +242,11 @@ class Forecaster:
             old.carry_over(self._local.next.arrays[0])
 
     def _start(self, head: saved.Head, rules: Mapping[str, Rule]) -> None:
-        self._site = Site(self._settings, rules, head.traffic, head.watch)
-        self._local = LocalModel(self._site, starting_weights())
+        self.site: Site = Site(self._settings, rules, head.traffic, head.watch)
+        self._local = LocalModel(self.site, starting_weights())
         load_news(self._local.news, head.traffic)
-        self._site.signatures.before_admitting = self.catch_up
-        self._answers = Answers(self._site, self._local, self._new)
+        self.site.signatures.before_admitting = self.catch_up
+        self._answers = Answers(self.site, self._local, self._new)
         self._trust, self._scoreboard = head.trust, head.scoreboard
         self._use_model(self._version)
 
@@ -259,9 +255,9 @@ class Forecaster:
         Without one, it is time to let go of idle senders."""
         if new is not None:
             alert, ids, senders = new
-            had = self._site.signatures.names(unpack_ids(ids, _LEARNED_HAD))
+            had = self.site.signatures.names(unpack_ids(ids, _LEARNED_HAD))
             self._new.learn(had, alert.signature, alert.src, last_of(senders), time)
-        elif self._new.expire(time, self._site.retention):
+        elif self._new.expire(time, self.site.retention):
             self._answers.drop_rankings()
 
     def _use_model(self, version: SharedVersion | None) -> None:
@@ -276,7 +272,7 @@ class Forecaster:
     def _outlook(self, host: Host) -> Outlook:
         """Kept until anything changes, so that learning an alert reuses the forecast of it."""
         if self._latest is None or self._latest.host != host.name:
-            site = self._site
+            site = self.site
             local = self._local.chances(host)
             mixed, weight, shared = local, 0.0, self._shared
             if shared is not None and (weight := shared.say(host, local)):
@@ -286,13 +282,13 @@ class Forecaster:
         return self._latest
 
     def _arrays(self, old: OldMixer | None = None) -> list[NDArray[Any]]:
-        site, local = self._site, self._local
+        site, local = self.site, self._local
         learned = [*local.next.arrays, *local.after_pause.arrays, *site.pauses.arrays]
         middle = old.arrays if old else learned
         return [local.news["senders"], *local.counts, *middle, *site.watch.arrays]
 
     def _parts(self) -> Iterator[object]:
-        site, watch = self._site, self._site.watch
+        site, watch = self.site, self.site.watch
         traffic = saved_traffic(self._local.news, site.traffic)
         yield saved.Head(saved.FORMAT, traffic, self._trust, self._scoreboard, watch.state)
         yield from map(saved.SignaturesPart, saved.batches(site.signatures.roster))

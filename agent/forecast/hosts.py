@@ -137,7 +137,7 @@ class Hosts:
     def record(
         self, host: Host, alert: Alert, time: float, step: int, signature: int, sender: int
     ) -> None:
-        ports = (alert.src_port or 0) & 0xFFFF, (alert.dst_port or 0) & 0xFFFF
+        from_, to = (alert.src_port or 0) & 0xFFFF, (alert.dst_port or 0) & 0xFFFF
         stated = alert.time if 0 <= alert.time <= LATEST_TIME else time
         earlier = host.records
         if len(earlier) > _MOST_LATEST_BYTES:
@@ -148,7 +148,8 @@ class Hosts:
         run = run + (run < LONGEST_SPELL) if signature == last else 1
         burst = burst + (burst < LONGEST_SPELL) if gap < BURST_GAP_SECONDS else 1
         episode = episode + (episode < LONGEST_SPELL) if gap < EPISODE_GAP_SECONDS else 1
-        host.records = RECORD.pack(stated, signature, sender, *ports, run, burst, episode) + earlier
+        newest = RECORD.pack(stated, signature, sender, from_, to, run, burst, episode)
+        host.records = newest + earlier
         senders = host.senders
         if senders.count("\n") >= NAMED_SENDERS - 1:
             senders = senders.rpartition("\n")[0]

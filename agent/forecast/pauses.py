@@ -110,14 +110,16 @@ class Pauses:
         self._kinds = np.zeros((_KINDS, 2 * _BANDS))
         self._last_round = np.zeros(1)
         self.arrays = [self._kinds, self._last_round]
+        # Python reads and writes a single number sooner through a view than through numpy.
+        self._seen_view = self._seen.data
         self._found = np.zeros(len(_HORIZONS))
         self._count = bound(_count, self._rows, self._kinds, self._seen)
         self._chances = bound(_chances, self._rows, self._kinds, self._found)
 
     def record(self, host: Host, now: float, followed: bool) -> None:
-        slot, seen = host.slot, self._seen
+        slot, seen = host.slot, self._seen_view
         if followed:
-            if now - seen.item(slot) >= PAUSE_SECONDS:
+            if now - seen[slot] >= PAUSE_SECONDS:
                 self._count(slot, slot + 1, now, True)
             seen[slot] = now
         # Without the pauses that have not ended, all would seem short.

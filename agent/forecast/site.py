@@ -77,9 +77,10 @@ class Site:
             if not host.established:
                 fired.newcomers_until = max(fired.newcomers_until, time) + SWEEP_SECONDS_PER_HOST
             if not alert.muted:
-                self.watch.record(host, time, signature, self.described(fired)[1], alert.rerated)
-        self.pauses.record(host, time, followed=not swept)
-        self.hosts.roster.touch(host, may_establish=not swept)
+                severity = fired.severity or self.described(fired)[1]
+                self.watch.record(host, time, signature, severity, alert.rerated)
+        self.pauses.record(host, time, not swept)
+        self.hosts.roster.touch(host, not swept)
         traffic.gap = abs(time - earlier)
         return signature
 

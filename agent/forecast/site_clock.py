@@ -61,7 +61,9 @@ class SiteClock(msgspec.Struct, gc=False):
 
     def read(self, stated: float, present: float) -> float:
         """The site's time at an alert. `present` is the machine's."""
-        time = min(stated, present) if stated >= 0 else self.on_calendar(self.now)
+        time = (
+            (stated if stated < present else present) if stated >= 0 else self.on_calendar(self.now)
+        )
         self.stated = [*self.stated[1 - _CONVINCING_RUN :], time]
         if not self.sensors:
             self.now = min(self.now, present) or time
@@ -72,7 +74,8 @@ class SiteClock(msgspec.Struct, gc=False):
             self.jump.doubts = 0
             if placed - self.now > 2 * DISORDER_SECONDS and not self._may_jump(time, placed):
                 return self.now
-            self.now = max(self.now, placed)
+            if placed > self.now:
+                self.now = placed
         else:
             sensor = self._doubt_jump(time) or sensor
         self._note(sensor, time)

@@ -16,7 +16,8 @@ class Effort(msgspec.Struct, array_like=True, gc=False):
     def is_spent(self, now: float, alerts: int) -> bool:
         if alerts != self.alerts:
             earned = abs(now - self.time) * PER_SECOND + (alerts - self.alerts) * PER_ALERT
-            self.left, self.time, self.alerts = min(self.left + earned, AT_ONCE), now, alerts
+            left, self.time, self.alerts = self.left + earned, now, alerts
+            self.left = left if left < AT_ONCE else AT_ONCE
         return self.left < 0
 
     def spend(self, work: int) -> None:

@@ -72,8 +72,8 @@ class Habits:
     def note(self, host: str, signature: str, sent: bool, now: float) -> tuple[float, int, float]:
         """Counts an alert, and returns the hours in which the host had it before, its number in
         this hour, and the most that an earlier hour had."""
-        table, keys = self._bytes, (crc32(host.encode()), crc32(signature.encode(), sent))
-        start, tag = (keys[0] * 31 + keys[1]) % _SETS * _SET_BYTES, _TAG.pack(*keys)
+        table, where, what = self._bytes, crc32(host.encode()), crc32(signature.encode(), sent)
+        start, tag = (where * 31 + what) % _SETS * _SET_BYTES, _TAG.pack(where, what)
         at = table.find(tag, start, start + _SET_BYTES)
         if at < 0:
             at, hours, peak = self._weakest(start, now), 0.0, 0.0

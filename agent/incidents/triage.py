@@ -67,7 +67,7 @@ class Triage:
     def muted(self) -> int:
         return self._grouping.muted
 
-    def observe(self, alert: Alert, now: float, swept: bool) -> None:
+    def observe(self, alert: Alert, now: float) -> None:
         """The alert has been through `tuning`."""
         if now >= self._next_expiry:
             self._expire(now)

@@ -53,7 +53,7 @@ class Tuning:
     def __init__(self, settings: TuningSettings) -> None:
         mutes = settings.mute
         self.severities = {canonical_signature(key): n for key, n in settings.severity.items()}
-        self._any_mute = bool(mutes)
+        self.changes_alerts = bool(mutes or self.severities)
         self._signatures = _Signatures([mute.signature for mute in mutes])
         self._sources = Memo(_Addresses([mute.source for mute in mutes]).matching)
         self._hosts = Memo(_Addresses([mute.host for mute in mutes]).matching)
@@ -62,7 +62,7 @@ class Tuning:
         """Returns a copy if anything changes: the journal and the federation keep the original."""
         if alert.signature in self.severities:
             alert = replace(alert, severity=self.severities[alert.signature], rerated=True)
-        if self._any_mute and self.mutes(alert.signature, alert.src, alert.host):
+        if self.mutes(alert.signature, alert.src, alert.host):
             alert = replace(alert, muted=True)
         return alert
 

@@ -69,7 +69,7 @@ class Tried:
         self.side = SharedSide(counting_version(2).model, Trust())
         alerts = [alert(n, sid) for n, sid in enumerate([2, 0, 1, 0, 1, 0])]
         paused = [alert(n + 999 * (n == 5), sid, "b") for n, sid in enumerate([2, 0, 1, 0, 1, 0])]
-        self.site = taught([*alerts, *paused])._site
+        self.site = taught([*alerts, *paused]).site
         self.theirs, self.ours = (self.site.signatures.roster.get(s).id for s in ("1:1", "1:2"))
         self.local = {self.ours: 0.45, self.theirs: 0.4}
 
