@@ -115,7 +115,7 @@ class Forecaster:
 
     def judge(self, host: str, signature: str, judge: Judge) -> None:
         """Scores the local forecast as it stands now. `judge` is called by the next `catch_up`."""
-        fired = self.site.signatures.roster.get(signature)
+        fired, self._latest = self.site.signatures.roster.get(signature), None
         self._local.judge(self.site.host(host), fired.id if fired else -1, judge)
 
     def catch_up(self) -> None:
@@ -136,6 +136,7 @@ class Forecaster:
 
     def later(self, host: str, k: int = 3) -> list[Candidate]:
         """That list of `predict` alone."""
+        self._latest = None
         return self._answers.later(self.site.host(host), k)
 
     def predict_shared(self, host: str, k: int = 3) -> list[Candidate]:
@@ -270,7 +271,7 @@ class Forecaster:
         self._answers.drop_rankings()
 
     def _outlook(self, host: Host) -> Outlook:
-        """Kept until anything changes, so that learning an alert reuses the forecast of it."""
+        """Kept until anything changes, or another host is assessed."""
         if self._latest is None or self._latest.host != host.name:
             site = self.site
             local = self._local.chances(host)

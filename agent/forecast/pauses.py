@@ -8,6 +8,7 @@ longer a host has been quiet, the longer it tends to stay so.
 
 from collections.abc import Iterator
 from math import exp, log
+from typing import Any
 
 import numpy as np
 
@@ -111,7 +112,7 @@ class Pauses:
         self._last_round = np.zeros(1)
         self.arrays = [self._kinds, self._last_round]
         # Python reads and writes a single number sooner through a view than through numpy.
-        self._seen_view = self._seen.data
+        self._seen_view: Any = self._seen.data
         self._found = np.zeros(len(_HORIZONS))
         self._count = bound(_count, self._rows, self._kinds, self._seen)
         self._chances = bound(_chances, self._rows, self._kinds, self._found)

@@ -9,6 +9,7 @@ from forewarn.agent.alert import Alert
 from forewarn.agent.forecast import hosts
 from forewarn.agent.forecast.forecaster import Forecaster
 from forewarn.agent.forecast.settings import ForecastSettings
+from forewarn.core.model.features import HISTORY
 from forewarn.core.runtime.errors import ForewarnError
 from support.forecasts import HOST, START, alert, attacks, counting_version, signatures, taught
 
@@ -51,6 +52,13 @@ def test_only_the_latest_hosts_keep_long_histories(monkeypatch):
         return sum(map(len, taught(alerts, learn=False).snapshot()))
 
     assert saved_bytes(25) - saved_bytes(5) < 20 * 1000
+
+
+def test_a_long_history_is_kept_whole_and_in_order():
+    for count in (64, 98, 99, HISTORY, HISTORY + 77):
+        host = taught(alert(n, 1) for n in range(count)).site.host(HOST)
+        for most in (64, 65, HISTORY):
+            assert (host.recent(most)["time"] - START).tolist() == [*range(count)][::-1][:most]
 
 
 def test_a_dropped_signatures_counts_do_not_pass_to_its_successor():

@@ -1,0 +1,82 @@
+"""Work is put off and done in runs. Where a run happens to end must show in nothing."""
+
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from forewarn.agent.analysis import Analysis
+from forewarn.agent.forecast import later
+from forewarn.agent.forecast.settings import ForecastSettings
+from support.forecasts import HOST, alert, analysed, counting_version
+
+CRAMPED = ForecastSettings(max_hosts=30, max_signatures=100, retention_days=1)
+
+
+def churn(seed, count=2500):
+    """Bursts, pauses and idle days, among more hosts and signatures than there is room for."""
+    draw, second, alerts = random.Random(seed), 0.0, []
+    for _ in range(count):
+        second += draw.choices([0, 0.2, 15, 90, 100_000], [300, 600, 60, 20, 1])[0]
+        sid = draw.randrange(400) if draw.random() < 0.06 else draw.randrange(14)
+        host = f"10.0.0.{draw.randrange(60) if draw.random() < 0.1 else draw.randrange(3, 9)}"
+        alerts.append(alert(second, sid, host, f"203.0.113.{draw.randrange(5)}", 1 + sid % 3))
+    return alerts
+
+
+@pytest.mark.parametrize(("seed", "member"), [(0, False), (1, True)])
+def test_catching_up_after_each_alert_or_never_comes_to_the_same(seed, member, monkeypatch):
+    monkeypatch.setattr(later, "FOLLOWED", 8)
+    eager, lazy = Analysis(CRAMPED), Analysis(CRAMPED)
+    for number, one in enumerate(churn(seed)):
+        for analysis in (eager, lazy):
+            if member and number == 300:
+                analysis.forecaster.use_version(counting_version(2))
+            if number % 700 == 699:
+                analysis.forget(one.src if number % 1400 == 699 else one.host)
+            analysis.observe(one)
+        eager.catch_up()
+    assert len(lazy.events) > 10 and eager.events == lazy.events
+    assert list(eager.snapshot()) == list(lazy.snapshot())
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda analysis: analysis.predict(HOST, 20),
+        lambda analysis: analysis.forecaster.predict_briefly(HOST),
+        lambda analysis: analysis.forecaster.later(HOST),
+        lambda analysis: analysis.forecaster.score(),
+        lambda analysis: list(analysis.forecaster.novelty.fired),
+        lambda analysis: analysis.source("203.0.113.1"),
+        lambda analysis: analysis.attackers.ahead("203.0.113.1"),
+    ],
+)
+def test_each_question_catches_up_by_itself(ask):
+    alerts = [*churn(2, 200), alert(1e6, 999, src="203.0.113.1")]
+    (eager := analysed(alerts)).catch_up()
+    assert ask(analysed(alerts)) == ask(eager)
+
+
+def test_a_question_about_another_host_leaves_no_trace_in_the_next_answer():
+    forecaster = analysed(churn(3, 600)).forecaster
+    first = forecaster.predict(HOST, 20)
+    forecaster.later("10.0.0.7")
+    assert forecaster.predict(HOST, 20) == first
+    forecaster.judge("10.0.0.7", "1:1", None)
+    assert forecaster.predict(HOST, 20) == first
+
+
+def test_no_kernel_reads_or_writes_outside_its_arrays(tmp_path):
+    code = (
+        "from test_analysis import *\n"
+        "analysis = analysed([*churn(4), *(alert(1e7, n % 99) for n in range(300))], CRAMPED)\n"
+        "print(len(analysis.predict(HOST, 20).next), len(analysis.watchlist(3).hosts))"
+    )
+    paths = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    checked = {"NUMBA_BOUNDSCHECK": "1", "CACHE_DIRECTORY": str(tmp_path), "PYTHONPATH": paths}
+    printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | checked)
+    assert printed.split() == [b"20", b"3"]
