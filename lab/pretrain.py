@@ -14,9 +14,9 @@ from forewarn.agent.forecast.mixer import (
     start_mixer,
     untrained_weights,
 )
+from forewarn.agent.forecast.news import SavedTraffic, load_news
 from forewarn.agent.forecast.settings import DEFAULT_SETTINGS
 from forewarn.agent.forecast.site import Site
-from forewarn.agent.forecast.traffic import Traffic
 from forewarn.agent.forecast.watch import WatchState
 from forewarn.core.runtime.compiled import FloatTable
 from forewarn.lab.data.varied_sites import varied_site
@@ -61,8 +61,9 @@ def learn_starting_weights(sites: int) -> dict[str, FloatTable]:
     examples = {name: _Examples(panel.layout) for name, panel in PANELS.items()}
     untrained = {name: untrained_weights(panel.layout) for name, panel in PANELS.items()}
     for seed in range(sites):
-        site = Site(DEFAULT_SETTINGS, {}, Traffic(), WatchState(900, 2))
+        site = Site(DEFAULT_SETTINGS, {}, traffic := SavedTraffic(), WatchState(900, 2))
         model = LocalModel(site, untrained)
+        load_news(model.news, traffic)
         pauses = 0
         for alert in varied_site(seed, ALERTS):
             model.assess(host := site.host(alert.host or ""))

@@ -95,7 +95,7 @@ class Forecaster:
             self._answers.drop_rankings()
         if not learn:
             local.pass_over(host)
-        elif not previous:
+        elif not previous or (shared is not None and shared.weights and outlook is None):
             local.learn(host)
         elif outlook is None or not outlook.weight:
             local.learn(host, self._scoreboard.period(time).count)

@@ -27,6 +27,9 @@ _PAUSE_SECONDS = 60.0
 # The model is slow to ask, so trials are rationed. One that wins pays for more.
 _MAX_SAVED_TRIALS = 500.0
 _TRIALS_PER_ALERT, _TRIALS_PER_SECOND, _TRIALS_PER_POINT = 1 / 64, 1 / 600, 8
+# Even one that wins, or has a say, must not slow the agent down in a flood.
+_MAX_SAVED_LOOKS = 2000.0
+_LOOKS_PER_ALERT, _LOOKS_PER_SECOND = 1 / 32, 1.0
 _EMBEDDED_CANDIDATES = 32
 
 
@@ -48,6 +51,7 @@ class Trust(msgspec.Struct, gc=False):
     records: dict[int, Record] = {}
     """By situation."""
     trials: float = _MAX_SAVED_TRIALS
+    looks: float = _MAX_SAVED_LOOKS
 
 
 class Trial(NamedTuple):
@@ -64,9 +68,9 @@ class SharedSide:
 
     def say(self, host: Host, local: Chances) -> float:
         """The weight that the model has earned here. At 0 it need not be asked."""
-        if not (self._weights and host.alerts):
+        if not (self.weights and host.alerts):
             return 0.0
-        return self._weights.get(_situation(host, local), 0.0)
+        return self.weights.get(_situation(host, local), 0.0)
 
     def opinion(self, host: Host, signatures: Signatures, local: Chances) -> Chances:
         """An embedding may score the site's own candidates, besides what the host has had."""
@@ -96,13 +100,19 @@ class SharedSide:
         trust = self._trust
         earned = _TRIALS_PER_ALERT + gap * _TRIALS_PER_SECOND
         trust.trials = min(trust.trials + earned, _MAX_SAVED_TRIALS)
-        return trust.trials >= 1 or bool(self._weights)
+        trust.looks = min(
+            trust.looks + _LOOKS_PER_ALERT + gap * _LOOKS_PER_SECOND, _MAX_SAVED_LOOKS
+        )
+        if trust.looks < 1 or not (trust.trials >= 1 or self.weights):
+            return False
+        trust.looks -= 1
+        return True
 
     def trial(self, host: Host, signatures: Signatures, local: Chances) -> Trial | None:
         trust = self._trust
         if trust.trials >= 1 and host.alerts:
             trust.trials -= 1
-        elif not self.say(host, local):  # Where it has a say, every alert tries it.
+        elif not self.say(host, local):  # Where it has a say, trials are free.
             return None
         last = host.last_signature()
         mixed, _ = self.mix(local, self.opinion(host, signatures, local), last, MAX_WEIGHT)
@@ -118,7 +128,8 @@ class SharedSide:
             self._note_weights()
 
     def _note_weights(self) -> None:
-        self._weights = {key: one.weight for key, one in self._trust.records.items() if one.weight}
+        self.weights = {key: one.weight for key, one in self._trust.records.items() if one.weight}
+        """Of the situations in which it has a say."""
 
 
 def _situation(host: Host, local: Chances) -> int:

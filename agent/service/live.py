@@ -12,7 +12,7 @@ from forewarn.agent.analysis import Analysis
 from forewarn.agent.incidents.results import IncidentReport, Mark, Marked
 from forewarn.agent.pacing import SLICE_SECONDS, Pacer
 from forewarn.agent.rules.rule_files import Rule
-from forewarn.agent.sources.batch import Batch
+from forewarn.agent.sources.batch import LONG_BACKLOG, Batch
 from forewarn.agent.storage.database import Entry, Store
 from forewarn.agent.storage.snapshot import SnapshotFile
 from forewarn.core.privacy.published import SharedVersion
@@ -72,7 +72,8 @@ class LivePredictor:
             if self._cut_short:
                 await self.replay()
             entry = Entry(self.alerts + 1, batch.alerts)
-            pacer = Pacer(_BACKLOG_SLICE_SECONDS if batch.behind else SLICE_SECONDS)
+            hurried = batch.behind and not 0 < batch.backlog < LONG_BACKLOG
+            pacer = Pacer(_BACKLOG_SLICE_SECONDS if hurried else SLICE_SECONDS)
             self._keep(batch, entry)
             self._cut_short = True
             await self._observe(entry, pacer)

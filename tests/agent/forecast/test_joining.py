@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forewarn.agent.forecast.forecaster import Forecaster
-from forewarn.agent.forecast.shared import MAX_WEIGHT, SharedSide, Trust
+from forewarn.agent.forecast.shared import MAX_WEIGHT, Record, SharedSide, Trust
 from support.forecasts import (
     HOST,
     alert,
@@ -114,6 +114,17 @@ def test_without_a_say_the_model_is_not_asked_for_a_forecast_and_seldom_tried(mo
     assert (
         joined.predict_shared(HOST)[0].signature != "1:0" == alone.predict(HOST).next[0].signature
     )
+
+
+@pytest.mark.parametrize(("seconds_apart", "least", "most"), [(0.001, 2000, 2200), (1, 3999, 3999)])
+def test_a_model_with_a_say_is_tried_on_every_alert_but_in_a_flood(seconds_apart, least, most):
+    forecaster = Forecaster()
+    forecaster._trust.records = {situation: Record(1e12, 1) for situation in range(8)}
+    forecaster.use_version(counting_version(2))
+    for number in range(4000):
+        forecaster.observe(alert(number * seconds_apart, number % 3))
+    assert forecaster.predict(HOST).why.federation_share > 0
+    assert least <= forecaster.score().scored <= most
 
 
 def test_a_lone_agent_owes_the_federation_nothing():
