@@ -136,9 +136,11 @@ class Aggregator:
                     self._expire_open(opening.selection.updates, "discarded: overtaken", now)
                 opening = None
                 store.facts.set("opening", None)
-            if opening is None:
+            if opening is None or self._ring.keys[opening.epoch].stalled:
                 if (selection := self._select(now)) is None:
                     return []
+                if opening:  # The other holders may have accepted it, so its updates go with it.
+                    self._expire_open(opening.selection.updates, "discarded: holder silent", now)
                 opening = Opening(b"", selection)
             request = store.signer.sign(self._question(opening))
             opening.request = digest_of(request)
@@ -249,8 +251,9 @@ class Aggregator:
 
     def _select(self, now: float) -> Selection | None:
         """Waits for K members, but not for ever: after half a slot, fewer will do."""
-        newest, keys = self._ring.newest, self._ring.keys
-        waiting = [one for one in self.unclaimed() if not keys[one[0].cohort.epoch].stalled]
+        ring, newest = self._ring, self._ring.newest
+        served = {epoch for epoch, live in ring.keys.items() if ring.is_served(live, now)}
+        waiting = [one for one in self.unclaimed() if one[0].cohort.epoch in served]
         if self._store.paused or newest is None or len(waiting) < newest.key.least_members:
             return None
         least = newest.key.least_members

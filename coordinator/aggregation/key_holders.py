@@ -15,7 +15,8 @@ class KeyHolders:
     def __init__(self, store: Store, pace: Pace) -> None:
         self.joined: list[str] = []
         self.reports = HolderReports(store.signer, pace, store.policy)
-        self.ring = KeyRing(self.reports, store.founding.charter.digest())
+        asked_at = store.facts.get("rotation_asked", 0.0)
+        self.ring = KeyRing(self.reports, store.founding.charter.digest(), asked_at)
         self.drill_key: EpochKey | None = None
         """One to sign, for the drill that is under way."""
         self.amendments: list[Amendment] = []
@@ -65,6 +66,9 @@ class KeyHolders:
             amending.take_endorsement(self._store, holder, said.endorsement)
         self.ring.refresh(self._terms, now)
         store, newest = self._store, self.ring.newest
+        if self.ring.asked_at != store.facts.get("rotation_asked", 0.0):
+            with transaction(store.db):
+                store.facts.set("rotation_asked", self.ring.asked_at)
         if newest and (epoch := newest.key.epoch) != store.facts.get("epoch"):
             with transaction(store.db):
                 store.facts.set("epoch", epoch)

@@ -2,8 +2,9 @@
 
 Each holder reports an offer. The ring joins t offers into an epoch, and asks their holders to sign
 it. The epoch lives while all of them report it. When one falls silent while enough others answer,
-another epoch takes over, and the old one's updates wait a slot for it to return. So neither a short
-outage of a holder, nor any of the broker or the coordinator, loses an update.
+another epoch takes over, and the old one's updates wait a slot for it to return. So a short outage
+of a holder costs at most the sum that it was opening. One of the broker or the coordinator costs
+nothing.
 """
 
 import math
@@ -33,17 +34,20 @@ class LiveKey(NamedTuple):
 
 
 class KeyRing:
-    def __init__(self, reports: HolderReports, charter: bytes) -> None:
+    def __init__(self, reports: HolderReports, charter: bytes, asked_at: float) -> None:
         self.keys: dict[bytes, LiveKey] = {}
         """By epoch, the newest last. Empty until enough key holders have answered."""
         self.proposal: EpochKey | None = None
+        self.asked_at = asked_at
+        """When a holder last asked for a rotation. It stops asking once it has signed, so the ring
+        goes on proposing while no epoch from since then works."""
         self.reports = reports
         self._charter = charter
         self._terms: Terms | None = None
         self._quorum_since: float | None = None
         self._spoilers: set[str] = set()
-        self._owed = False
-        """An epoch was proposed. Whoever asked for it stops asking once it has signed."""
+        self._failed_at = self._pause = 0.0
+        """Of the last proposal that ran out of time, and how long the next is to wait."""
         self._reported: dict[EpochKey, None] = {}
 
     @property
@@ -117,9 +121,11 @@ class KeyRing:
     def _propose(self, offers: dict[str, Offer], threshold: int, now: float) -> None:
         latest = self.reports.latest
         if any(live.key == self.proposal for live in self.keys.values()):
-            self.proposal, self._spoilers, self._owed = None, set(), False
+            self.proposal, self._spoilers, self._pause = None, set(), 0.0
+        self.asked_at = min(self.asked_at, now)
         fresh = any(
-            len(set(live.key.holders)) >= threshold
+            live.key.issued >= self.asked_at
+            and len(set(live.key.holders)) >= threshold
             and not live.stalled
             and abs(now - live.key.issued) < ROTATION_SECONDS
             for live in self.keys.values()
@@ -127,9 +133,13 @@ class KeyRing:
         asking = {holder for holder in offers if latest[holder].said.rotate}
         if self.proposal and self._stands(self.proposal, offers, threshold, now):
             return
+        if self.proposal and abs(now - self.proposal.issued) >= _PROPOSAL_SECONDS:
+            self._failed_at, self._pause = now, 2 * self._pause or _PROPOSAL_SECONDS
         self.proposal = None
-        if len(offers) >= threshold and (asking or self._owed or not fresh):
-            self._owed = True
+        # A holder keeps only a few epochs, so vain proposals would push out the one that works.
+        pausing = self.newest is not None and abs(now - self._failed_at) < self._pause
+        if len(offers) >= threshold and (asking or not (fresh or pausing)):
+            self.asked_at = now if asking else self.asked_at
             # A holder that has yet to approve the members would keep them waiting.
             ranked = sorted(
                 offers,

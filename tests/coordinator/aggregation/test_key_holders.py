@@ -13,6 +13,7 @@ from support.federations import (
     audited,
     destroy,
     makes_a_version,
+    planted,
     push,
     serving,
     small_federation,
@@ -59,6 +60,100 @@ def test_a_rotation_is_made_though_its_first_partner_has_just_died():
     asker.party.rotate()
     federation.run(1200, step=10)
     assert federation.key.epoch != first
+
+
+def without_agents(*arguments, **options):
+    """Only the updates that the test pushes."""
+    federation = small_federation(*arguments, **options)
+    for member in federation.members:
+        del federation.wire.parties[member.fingerprint]
+    return federation
+
+
+def restart_coordinator(federation):
+    federation.coordinator = Coordinator(federation.store)
+    federation.wire.attach(COORDINATOR, federation.coordinator)
+
+
+def push_a_sum(federation):
+    for member in federation.members:
+        push(federation, member)
+    federation.run(600)
+
+
+def expiries(federation):
+    return [one["why"] for one in audited(federation.store, "expiry")]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_sum_that_is_with_a_silent_holder_holds_up_no_other(restart):
+    federation = without_agents(3)
+    destroy(federation, serving(federation)[1])
+    push_a_sum(federation)
+    assert federation.store.facts.get("opening") and expiries(federation) == []
+    if restart:
+        restart_coordinator(federation)
+        federation.run(720)
+    push_a_sum(federation)
+    assert federation.store.versions.current == 1
+    assert expiries(federation) == ["discarded: holder silent"] * 3
+
+
+def test_a_sum_that_holds_up_nothing_waits_for_its_holder_and_is_not_sent_meanwhile():
+    federation, kinds = without_agents(3), []
+    destroy(federation, holder := serving(federation)[1])
+    push_a_sum(federation)
+    federation.wire.carry = lambda sender, outgoing: kinds.append(outgoing.kind) or [outgoing]
+    federation.run(1200)
+    assert "keys" in kinds and "open" not in kinds
+    federation.wire.attach(holder.fingerprint, holder.party)
+    federation.run(720)
+    assert federation.store.versions.current == 1 and expiries(federation) == []
+
+
+def test_a_restarted_coordinator_sends_no_sum_to_a_holder_that_it_has_not_heard():
+    federation = without_agents(3)
+    late = [planted(federation, member)[0] for member in federation.members]
+    destroy(federation, serving(federation)[1])
+    federation.run(600)
+    for member, update in zip(federation.members, late, strict=True):
+        push(federation, member, update)
+    restart_coordinator(federation)
+    federation.run(720)
+    assert federation.store.facts.get("opening") is None
+
+
+def test_a_rotation_that_cannot_finish_leaves_the_working_epoch_its_whole_life():
+    federation = without_agents(3, keyholders=2)
+    first, (late, good) = federation.key.epoch, serving(federation)
+    receive = late.party.receive
+    late.party.receive = lambda sender, payload, now: receive(sender, payload, now - 7200)
+    good.party.rotate()
+    federation.run(23 * 3600)
+    assert federation.key.epoch == first
+    late.party.receive = receive
+    late.party.rotate()
+    federation.run(720)
+    assert federation.key.epoch != first
+
+
+@pytest.mark.parametrize("dies_after_signing", [False, True])
+def test_an_epoch_that_was_rotated_away_does_not_come_back(dies_after_signing):
+    federation = without_agents(3)
+    first, (asker, partner) = federation.key.epoch, serving(federation)
+    (spare,) = (one for one in federation.holders if one not in (asker, partner))
+    spare.party.approve_only(frozenset(map(str, range(9))))
+    federation.run(240)
+    if not dies_after_signing:
+        destroy(federation, spare)
+    asker.party.rotate()
+    federation.run(30, step=10)
+    if dies_after_signing:
+        assert spare.fingerprint in federation.key.holders
+        destroy(federation, spare)
+    restart_coordinator(federation)
+    federation.run(1200)
+    assert federation.key.epoch != first and spare.fingerprint not in federation.key.holders
 
 
 def test_one_more_gone_and_no_budget_is_spent_until_one_returns():
