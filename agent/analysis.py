@@ -1,6 +1,6 @@
 """All that is made of the alerts. A live agent and a replay of its log drive the same object."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, groupby
 from typing import Protocol
 
@@ -76,7 +76,11 @@ class Analysis:
     def catch_up(self) -> None:
         """Does what was put off, so that the next question need not."""
         self.forecaster.catch_up()
-        self.attackers.catch_up()
+        self.attackers.alerts.catch_up()
+
+    def survive_faults(self, note: Callable[[], None]) -> None:
+        """Else a fault in what was put off is raised at whichever alert or question comes next."""
+        self.forecaster.novelties.on_fault = self.attackers.alerts.on_fault = note
 
     def predict(self, host: str, k: int = 3) -> Forecast:
         """The forecaster's, with stages."""

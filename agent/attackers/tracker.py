@@ -66,18 +66,17 @@ class Attackers:
 
     def __init__(self, site: Callable[[], Site], limit: int) -> None:
         self._site, self._limit = site, limit
-        self._alerts = Deferred(self._follow)
-        self.catch_up = self._alerts.catch_up
+        self.alerts = Deferred(self._follow)
         self.restore([])
 
     @property
     def sources(self) -> Sources:
-        self.catch_up()
+        self.alerts.catch_up()
         return self._sources
 
     def observe(self, alert: Alert, now: float, swept: bool) -> None:
         site = self._site()
-        self._alerts.call(alert, now, swept, site.latest, site.traffic.clock.may_expire)
+        self.alerts.call(alert, now, swept, site.latest, site.traffic.clock.may_expire)
 
     def predict(self, address: str, k: int = 3) -> SourceForecast:
         if (source := self.sources.roster.get(address)) is None:
@@ -112,7 +111,7 @@ class Attackers:
         self._hosts.forget(number)
 
     def snapshot(self) -> Iterator[bytes]:
-        self.catch_up()
+        self.alerts.catch_up()
         parts = chain(
             [TrackerPart(pace=self._pace)],
             (TrackerPart(sources=some) for some in batches(self.sources.roster)),
@@ -122,7 +121,7 @@ class Attackers:
         return map(msgspec.msgpack.encode, parts)
 
     def restore(self, parts: Iterable[bytes]) -> None:
-        self.catch_up()
+        self.alerts.catch_up()
         self._sources, self._destinations = Sources(self._limit), Destinations(self._limit)
         self._hosts = Ranker(_FOR_HOSTS, _FACTS, rows=1 << 15)
         self._signatures = Ranker(_FOR_SIGNATURES, _FACTS, rows=1 << 15)

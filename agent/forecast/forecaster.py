@@ -46,7 +46,7 @@ class Forecaster:
     ) -> None:
         self._settings = settings
         self._new = NewSignatures(rules)
-        self._novelties = Deferred(self._learn_novelty)
+        self.novelties = Deferred(self._learn_novelty)
         self._latest: Outlook | None = None
         self._version: SharedVersion | None = None
         watch = WatchState(settings.watch_horizon_seconds, settings.watch_severity)
@@ -58,7 +58,7 @@ class Forecaster:
 
     @property
     def novelty(self) -> NewSignatures:
-        self._novelties.catch_up()
+        self.novelties.catch_up()
         return self._new
 
     @property
@@ -90,12 +90,12 @@ class Forecaster:
 
         if is_new := signature != previous and not host.has_had(signature):
             if not swept:
-                self._novelties.call(time, (alert, host.had, senders))
+                self.novelties.call(time, (alert, host.had, senders))
             site.hosts.note_new(host, signature)
             self._answers.drop_rankings()
         if not learn:
             local.pass_over(host)
-        elif not previous or (shared is not None and shared.weights and outlook is None):
+        elif not previous:  # A host's first alert is not scored.
             local.learn(host)
         elif outlook is None or not outlook.weight:
             local.learn(host, self._scoreboard.period(time).count)
@@ -107,25 +107,25 @@ class Forecaster:
             site.make_room()
         if not step % _EXPIRE_EVERY and site.traffic.clock.may_expire:
             site.expire_hosts()
-            self._novelties.call(time, None)
+            self.novelties.call(time, None)
         if learn:
             site.watch.open_trial(time, step)
         if shared is not None and trial is not None:
             shared.learn(trial, signature)
 
     def judge(self, host: str, signature: str, judge: Judge) -> None:
-        """Scores the local forecast as it stands now. `judge` is called by the next `catch_up`."""
+        """Scores the local forecast as it stands now. `judge` is called by `catch_up` at latest."""
         fired, self._latest = self.site.signatures.roster.get(signature), None
         self._local.judge(self.site.host(host), fired.id if fired else -1, judge)
 
     def catch_up(self) -> None:
         """Learning is put off, and done in runs. Each question first does what it needs of it."""
         self._local.catch_up()
-        self._novelties.catch_up()
+        self.novelties.catch_up()
 
     def predict(self, host: str, k: int = 3) -> Forecast:
         """An unknown host gets what hosts of this site tend to have first."""
-        self._novelties.catch_up()
+        self.novelties.catch_up()
         known, version = self.site.host(host), self._version.number if self._version else 0
         return self._answers.forecast(known, self._outlook(known), k, version)
 

@@ -74,6 +74,7 @@ class Host(msgspec.Struct, array_like=True, gc=False):
     earlier: bytes = b""
     """The records before those. They are kept apart, so that few alerts have to copy them."""
     key: int = 0
+    """Its `address_key`, kept at hand."""
 
     def __post_init__(self) -> None:
         self.key = address_key(self.name)
@@ -139,17 +140,17 @@ class Hosts:
     ) -> None:
         from_, to = (alert.src_port or 0) & 0xFFFF, (alert.dst_port or 0) & 0xFFFF
         stated = alert.time if 0 <= alert.time <= LATEST_TIME else time
-        earlier = host.records
-        if len(earlier) > _MOST_LATEST_BYTES:
-            host.earlier = (earlier[_LATEST_BYTES:] + host.earlier)[:_EARLIER_BYTES]
-            earlier = earlier[:_LATEST_BYTES]
-        then, last, _, _, _, run, burst, episode = RECORD.unpack_from(earlier or _NO_RECORD)
+        latest = host.records
+        if len(latest) > _MOST_LATEST_BYTES:
+            host.earlier = (latest[_LATEST_BYTES:] + host.earlier)[:_EARLIER_BYTES]
+            latest = latest[:_LATEST_BYTES]
+        then, last, _, _, _, run, burst, episode = RECORD.unpack_from(latest or _NO_RECORD)
         gap = abs(stated - then)
         run = run + (run < LONGEST_SPELL) if signature == last else 1
         burst = burst + (burst < LONGEST_SPELL) if gap < BURST_GAP_SECONDS else 1
         episode = episode + (episode < LONGEST_SPELL) if gap < EPISODE_GAP_SECONDS else 1
         newest = RECORD.pack(stated, signature, sender, from_, to, run, burst, episode)
-        host.records = newest + earlier
+        host.records = newest + latest
         senders = host.senders
         if senders.count("\n") >= NAMED_SENDERS - 1:
             senders = senders.rpartition("\n")[0]

@@ -9,8 +9,9 @@ from forewarn.agent.forecast.traffic import SITE_LAGS, Traffic
 from forewarn.core.runtime.compiled import kernel, record_of, whole_lines
 
 _SENDERS = 1 << 16
+# Snapshots hold these rows as they are.
 _SENT = np.dtype(
-    [("sender", "<u4"), ("signature", "<i4"), ("before", "<i4"), ("port", "<u4"), ("step", "<i8")]
+    [("sender", "<u4"), ("signature", "<i4"), ("unused", "<i4"), ("port", "<u4"), ("step", "<i8")]
 )
 
 
@@ -43,7 +44,6 @@ def add_news(news: News, task: Task) -> None:
         news.signatures[at] = news.signatures[at - 1]
     news.signatures[0], news.host, news.sender = alert.signature, task.key, alert.sender
     sent = news.senders[alert.sender % _SENDERS]
-    sent.before = sent.signature * (sent.sender == alert.sender)
     sent.sender, sent.signature, sent.step = alert.sender, alert.signature, task.step
     sent.port = alert["to"]
 

@@ -27,9 +27,8 @@ _PAUSE_SECONDS = 60.0
 # The model is slow to ask, so trials are rationed. One that wins pays for more.
 _MAX_SAVED_TRIALS = 500.0
 _TRIALS_PER_ALERT, _TRIALS_PER_SECOND, _TRIALS_PER_POINT = 1 / 64, 1 / 600, 8
-# Even one that wins, or has a say, must not slow the agent down in a flood.
-_MAX_SAVED_LOOKS = 2000.0
-_LOOKS_PER_ALERT, _LOOKS_PER_SECOND = 1 / 32, 1.0
+# A model with a say is looked at for every alert. In a flood that is too slow, so it rests.
+_MAX_SAVED_LOOKS, _LOOKS_PER_SECOND = 2000.0, 100.0
 _EMBEDDED_CANDIDATES = 32
 
 
@@ -52,6 +51,8 @@ class Trust(msgspec.Struct, gc=False):
     """By situation."""
     trials: float = _MAX_SAVED_TRIALS
     looks: float = _MAX_SAVED_LOOKS
+    resting: bool = False
+    """Until all looks are saved up again. What is not tried must have no say."""
 
 
 class Trial(NamedTuple):
@@ -68,9 +69,9 @@ class SharedSide:
 
     def say(self, host: Host, local: Chances) -> float:
         """The weight that the model has earned here. At 0 it need not be asked."""
-        if not (self.weights and host.alerts):
+        if self._trust.resting or not (self._weights and host.alerts):
             return 0.0
-        return self.weights.get(_situation(host, local), 0.0)
+        return self._weights.get(_situation(host, local), 0.0)
 
     def opinion(self, host: Host, signatures: Signatures, local: Chances) -> Chances:
         """An embedding may score the site's own candidates, besides what the host has had."""
@@ -100,19 +101,20 @@ class SharedSide:
         trust = self._trust
         earned = _TRIALS_PER_ALERT + gap * _TRIALS_PER_SECOND
         trust.trials = min(trust.trials + earned, _MAX_SAVED_TRIALS)
-        trust.looks = min(
-            trust.looks + _LOOKS_PER_ALERT + gap * _LOOKS_PER_SECOND, _MAX_SAVED_LOOKS
-        )
-        if trust.looks < 1 or not (trust.trials >= 1 or self.weights):
+        if trust.looks < _MAX_SAVED_LOOKS:
+            trust.looks = min(trust.looks + gap * _LOOKS_PER_SECOND, _MAX_SAVED_LOOKS)
+        if trust.resting:
+            trust.resting = trust.looks < _MAX_SAVED_LOOKS
             return False
-        trust.looks -= 1
-        return True
+        return trust.trials >= 1 or bool(self._weights)
 
     def trial(self, host: Host, signatures: Signatures, local: Chances) -> Trial | None:
-        trust = self._trust
+        trust, has_say = self._trust, self.say(host, local)
+        trust.looks -= 1
+        trust.resting = trust.looks < 1
         if trust.trials >= 1 and host.alerts:
             trust.trials -= 1
-        elif not self.say(host, local):  # Where it has a say, trials are free.
+        elif not has_say:  # Where it has one, every alert tries it.
             return None
         last = host.last_signature()
         mixed, _ = self.mix(local, self.opinion(host, signatures, local), last, MAX_WEIGHT)
@@ -128,8 +130,7 @@ class SharedSide:
             self._note_weights()
 
     def _note_weights(self) -> None:
-        self.weights = {key: one.weight for key, one in self._trust.records.items() if one.weight}
-        """Of the situations in which it has a say."""
+        self._weights = {key: one.weight for key, one in self._trust.records.items() if one.weight}
 
 
 def _situation(host: Host, local: Chances) -> int:

@@ -12,6 +12,7 @@ import numpy as np
 from forewarn.agent.forecast.hosts import COLUMNS, LONGEST_SPELL, RECORD
 from forewarn.core.runtime.compiled import record_of
 
+# The learner relies on the order: first those that score, then those that only describe.
 ASSESS = 0
 """Forecast the host's next alert."""
 ASSESS_LATER = 1

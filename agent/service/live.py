@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -45,6 +46,7 @@ class LivePredictor:
         self.lock = asyncio.Lock()
         self.on_batch: Callable[[Batch], None] = lambda batch: None
         self.faults = Problems("fault")
+        analysis.survive_faults(partial(self.faults.note_exception, "predictor"))
         self.storage_error: str | None = None
         self.model_version = self.rules = 0
         self.backlogs: dict[str, int] = {}
@@ -72,6 +74,7 @@ class LivePredictor:
             if self._cut_short:
                 await self.replay()
             entry = Entry(self.alerts + 1, batch.alerts)
+            # A backlog of unknown length is given as 0.
             hurried = batch.behind and not 0 < batch.backlog < LONG_BACKLOG
             pacer = Pacer(_BACKLOG_SLICE_SECONDS if hurried else SLICE_SECONDS)
             self._keep(batch, entry)
@@ -188,8 +191,5 @@ class LivePredictor:
                 self.events += [(number, event) for event in raised]
                 raised.clear()
             self.alerts = number
-        try:
-            self.analysis.catch_up()
-        except Exception:
-            self.faults.note_exception("predictor")
+        self.analysis.catch_up()
         self._unsaved_seconds += time.perf_counter() - started

@@ -16,6 +16,8 @@ class Deferred(Generic[*Arguments]):
     """Whoever reads or changes what the function does must `catch_up` first."""
 
     def __init__(self, function: Callable[[*Arguments], None]) -> None:
+        self.on_fault: Callable[[], None] | None = None
+        """If set, it is called while a call's exception is handled, and the run goes on."""
         self._function = function
         self._waiting: list[tuple[*Arguments]] = []
 
@@ -25,12 +27,13 @@ class Deferred(Generic[*Arguments]):
             self.catch_up()
 
     def catch_up(self) -> None:
-        """A call that fails is not made again, and the rest still wait."""
         if not self._waiting:
             return
-        function, rest, self._waiting = self._function, iter(self._waiting), []
-        try:
-            for arguments in rest:
+        function, waiting, self._waiting = self._function, self._waiting, []
+        for arguments in waiting:
+            try:
                 function(*arguments)
-        finally:
-            self._waiting[:0] = rest
+            except Exception:
+                if self.on_fault is None:
+                    raise
+                self.on_fault()

@@ -116,15 +116,22 @@ def test_without_a_say_the_model_is_not_asked_for_a_forecast_and_seldom_tried(mo
     )
 
 
-@pytest.mark.parametrize(("seconds_apart", "least", "most"), [(0.001, 2000, 2200), (1, 3999, 3999)])
-def test_a_model_with_a_say_is_tried_on_every_alert_but_in_a_flood(seconds_apart, least, most):
-    forecaster = Forecaster()
-    forecaster._trust.records = {situation: Record(1e12, 1) for situation in range(8)}
+@pytest.mark.parametrize(
+    ("seconds_apart", "least", "most"), [(0.001, 2000, 2400), (0.02, 3999, 3999)]
+)
+def test_a_model_has_a_say_only_while_every_alert_tries_it(seconds_apart, least, most, monkeypatch):
+    tried, forecaster = [], Forecaster()
+    monkeypatch.setattr(SharedSide, "learn", lambda *arguments: tried.append(True))
+    forecaster._trust.records = {situation: Record(40, 40) for situation in range(8)}
     forecaster.use_version(counting_version(2))
     for number in range(4000):
+        said, before = forecaster.predict(HOST).why.federation_share > 0, len(tried)
         forecaster.observe(alert(number * seconds_apart, number % 3))
+        assert said == (len(tried) > before)
+    assert least <= len(tried) <= most and forecaster.score().scored == 3999
+    for second in (200, 201):
+        forecaster.observe(alert(second, 0))
     assert forecaster.predict(HOST).why.federation_share > 0
-    assert least <= forecaster.score().scored <= most
 
 
 def test_a_lone_agent_owes_the_federation_nothing():

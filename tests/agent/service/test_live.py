@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from forewarn.agent.analysis import Analysis
+from forewarn.agent.novelty.ranker import NewSignatures
 from forewarn.agent.service import live as live_module
 from forewarn.agent.service.live import LivePredictor
 from forewarn.agent.sources.batch import Batch
@@ -81,6 +82,13 @@ async def test_a_backlog_is_learned_in_full_and_is_replayed_as_it_was_learned(st
     forecast = live.forecaster.predict("10.0.0.5")
     assert (live.forecaster.score().scored, forecast.history) == (399, 400)
     assert (await start()).forecaster.predict("10.0.0.5") == forecast
+
+
+async def test_a_fault_in_work_that_was_put_off_costs_no_alert(start, monkeypatch):
+    monkeypatch.setattr(NewSignatures, "learn", lambda *arguments: 1 / 0)
+    live = await start()
+    await live.take(batch(cycle(50)))
+    assert live.forecaster.predict("10.0.0.5").history == 50 and live.faults.counts["predictor"]
 
 
 async def test_the_journal_stays_short_while_the_agent_runs(start, monkeypatch):
