@@ -125,7 +125,9 @@ class Hosts:
         self._had_bytes -= len(host.had)
 
     def forget_sender(self, address: str) -> None:
+        key = address_key(address)
         for host in self.roster:
+            host.records, host.earlier = _without(key, host.records), _without(key, host.earlier)
             if address in host.senders:
                 senders = host.senders.split("\n")
                 host.senders = "\n".join("" if each == address else each for each in senders)
@@ -163,3 +165,12 @@ class Hosts:
             if len(self.long) > LONG_HISTORIES:
                 _, idle = self.long.popitem(last=False)
                 idle.records, idle.earlier = idle.records[: SHORT_HISTORY * RECORD.size], b""
+
+
+def _without(sender: int, records: bytes) -> bytes:
+    """An address's key is as good as the address: there are few enough to try them all."""
+    if sender.to_bytes(4, "little") not in records:
+        return records
+    rows = np.frombuffer(records, COLUMNS).copy()
+    rows["sender"][rows["sender"] == sender] = 0
+    return rows.tobytes()

@@ -13,7 +13,7 @@ from forewarn.agent.forecast.experts import LATER, NEXT
 from forewarn.agent.forecast.hosts import Host
 from forewarn.agent.forecast.later import Later
 from forewarn.agent.forecast.learner import LEARNER, QUEUED, work
-from forewarn.agent.forecast.news import forget_sender
+from forewarn.agent.forecast.news import forget_address
 from forewarn.agent.forecast.site import Site
 from forewarn.agent.forecast.traffic import address_key
 from forewarn.core.runtime.compiled import FloatTable, aligned_zeros, bound
@@ -90,7 +90,7 @@ class LocalModel:
     def forget(self, address: str) -> None:
         self.catch_up()
         self._assessed = None
-        forget_sender(self.news, address_key(address))
+        forget_address(self.news, address_key(address))
 
     def catch_up(self) -> None:
         queued, self._queued = self._queued, 0

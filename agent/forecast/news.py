@@ -48,9 +48,11 @@ def add_news(news: News, task: Task) -> None:
     sent.port = alert["to"]
 
 
-def forget_sender(news: News, sender: int) -> None:
-    if news["senders"]["sender"][sender % _SENDERS] == sender:
-        news["senders"][sender % _SENDERS] = 0
+def forget_address(news: News, key: int) -> None:
+    if news["senders"]["sender"][key % _SENDERS] == key:
+        news["senders"][key % _SENDERS] = 0
+    for last in ("host", "sender"):
+        news[last] *= news[last] != key
 
 
 def load_news(news: News, saved: SavedTraffic) -> None:

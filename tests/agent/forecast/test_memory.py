@@ -9,6 +9,7 @@ from forewarn.agent.alert import Alert
 from forewarn.agent.forecast import hosts
 from forewarn.agent.forecast.forecaster import Forecaster
 from forewarn.agent.forecast.settings import ForecastSettings
+from forewarn.agent.forecast.traffic import address_key
 from forewarn.core.model.features import HISTORY
 from forewarn.core.runtime.errors import ForewarnError
 from support.forecasts import HOST, START, alert, attacks, counting_version, signatures, taught
@@ -59,6 +60,16 @@ def test_a_long_history_is_kept_whole_and_in_order():
         host = taught(alert(n, 1) for n in range(count)).site.host(HOST)
         for most in (64, 65, HISTORY):
             assert (host.recent(most)["time"] - START).tolist() == [*range(count)][::-1][:most]
+
+
+def test_a_forgotten_source_is_not_known_by_its_checksum_in_other_hosts_histories():
+    sources = ["203.0.113.1", "203.0.113.2"]
+    forecaster = taught(alert(n, 1, src=sources[n % 2]) for n in range(200))
+    forecaster.forget(sources[1])
+    kept, gone = map(address_key, sources)
+    assert forecaster.site.host(HOST).recent(HISTORY)["sender"].tolist() == [0, kept] * 100
+    saved = b"".join(forecaster.snapshot())
+    assert gone.to_bytes(4, "little") not in saved and gone.to_bytes(4, "big") not in saved
 
 
 def test_a_dropped_signatures_counts_do_not_pass_to_its_successor():
