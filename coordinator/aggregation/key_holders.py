@@ -15,8 +15,8 @@ class KeyHolders:
     def __init__(self, store: Store, pace: Pace) -> None:
         self.joined: list[str] = []
         self.reports = HolderReports(store.signer, pace, store.policy)
-        asked_at = store.facts.get("rotation_asked", 0.0)
-        self.ring = KeyRing(self.reports, store.founding.charter.digest(), asked_at)
+        retired = store.facts.get("retired_epochs", [])
+        self.ring = KeyRing(self.reports, store.founding.charter.digest(), retired)
         self.drill_key: EpochKey | None = None
         """One to sign, for the drill that is under way."""
         self.amendments: list[Amendment] = []
@@ -46,7 +46,7 @@ class KeyHolders:
     def question(self, holder: str, nonce: bytes) -> Outgoing:
         report = self.reports.latest.get(holder)
         held = report.said.terms.number if report and report.said.terms else None
-        keys = (key for key in (self.ring.proposal, self.drill_key) if key)
+        keys = (key for key in (self.ring.proposal_for(holder), self.drill_key) if key)
         unsigned = (key for key in keys if not (report and key in report.epochs))
         to_sign = next((key for key in unsigned if holder in key.holders), None)
         amendments = lacked(self.amendments, held)
@@ -66,9 +66,9 @@ class KeyHolders:
             amending.take_endorsement(self._store, holder, said.endorsement)
         self.ring.refresh(self._terms, now)
         store, newest = self._store, self.ring.newest
-        if self.ring.asked_at != store.facts.get("rotation_asked", 0.0):
+        if self.ring.retired != store.facts.get("retired_epochs", []):
             with transaction(store.db):
-                store.facts.set("rotation_asked", self.ring.asked_at)
+                store.facts.set("retired_epochs", self.ring.retired)
         if newest and (epoch := newest.key.epoch) != store.facts.get("epoch"):
             with transaction(store.db):
                 store.facts.set("epoch", epoch)

@@ -34,20 +34,18 @@ class LiveKey(NamedTuple):
 
 
 class KeyRing:
-    def __init__(self, reports: HolderReports, charter: bytes, asked_at: float) -> None:
+    def __init__(self, reports: HolderReports, charter: bytes, retired: list[bytes]) -> None:
         self.keys: dict[bytes, LiveKey] = {}
         """By epoch, the newest last. Empty until enough key holders have answered."""
         self.proposal: EpochKey | None = None
-        self.asked_at = asked_at
-        """When a holder last asked for a rotation. It stops asking once it has signed, so the ring
-        goes on proposing while no epoch from since then works."""
+        self.retired = retired
+        """The epochs that lived when a holder last asked for a rotation. It stops asking once it
+        has signed, so the ring goes on proposing while no other epoch works."""
         self.reports = reports
         self._charter = charter
         self._terms: Terms | None = None
         self._quorum_since: float | None = None
         self._spoilers: set[str] = set()
-        self._failed_at = self._pause = 0.0
-        """Of the last proposal that ran out of time, and how long the next is to wait."""
         self._reported: dict[EpochKey, None] = {}
 
     @property
@@ -74,6 +72,14 @@ class KeyRing:
             one for one in live.key.holders if one in latest and member not in latest[one].approved
         ]
 
+    def proposal_for(self, holder: str) -> EpochKey | None:
+        """Those who spoiled the last one sign first. A holder keeps only a few epochs, so signing
+        in vain again and again would push out the one that works."""
+        if (key := self.proposal) is None or holder in self._spoilers:
+            return key
+        first = self._spoilers.intersection(key.holders)
+        return key if all(key in self.reports.latest[one].epochs for one in first) else None
+
     def refresh(self, terms: Terms | None, now: float) -> None:
         self._terms = terms
         if terms is None:
@@ -90,7 +96,8 @@ class KeyRing:
         by_age = sorted(self._reported, key=lambda key: key.issued)
         enough = len(reports) >= committee.threshold
         lives = (self._live(key, terms, now) for key in by_age if enough)
-        self.keys = {live.key.epoch: live for live in lives if live}
+        found = [(live.key.epoch, live) for live in lives if live]
+        self.keys = dict(sorted(found, key=lambda pair: pair[0] not in self.retired))
         self._propose(offers, committee.threshold, now)
 
     def _live(self, key: EpochKey, terms: Terms, now: float) -> LiveKey | None:
@@ -121,25 +128,20 @@ class KeyRing:
     def _propose(self, offers: dict[str, Offer], threshold: int, now: float) -> None:
         latest = self.reports.latest
         if any(live.key == self.proposal for live in self.keys.values()):
-            self.proposal, self._spoilers, self._pause = None, set(), 0.0
-        self.asked_at = min(self.asked_at, now)
+            self.proposal, self._spoilers = None, set()
         fresh = any(
-            live.key.issued >= self.asked_at
+            epoch not in self.retired
             and len(set(live.key.holders)) >= threshold
             and not live.stalled
             and abs(now - live.key.issued) < ROTATION_SECONDS
-            for live in self.keys.values()
+            for epoch, live in self.keys.items()
         )
         asking = {holder for holder in offers if latest[holder].said.rotate}
         if self.proposal and self._stands(self.proposal, offers, threshold, now):
             return
-        if self.proposal and abs(now - self.proposal.issued) >= _PROPOSAL_SECONDS:
-            self._failed_at, self._pause = now, 2 * self._pause or _PROPOSAL_SECONDS
         self.proposal = None
-        # A holder keeps only a few epochs, so vain proposals would push out the one that works.
-        pausing = self.newest is not None and abs(now - self._failed_at) < self._pause
-        if len(offers) >= threshold and (asking or not (fresh or pausing)):
-            self.asked_at = now if asking else self.asked_at
+        if len(offers) >= threshold and (asking or not fresh):
+            self.retired = list(self.keys) if asking else self.retired
             # A holder that has yet to approve the members would keep them waiting.
             ranked = sorted(
                 offers,

@@ -129,12 +129,25 @@ def test_a_rotation_that_cannot_finish_leaves_the_working_epoch_its_whole_life()
     receive = late.party.receive
     late.party.receive = lambda sender, payload, now: receive(sender, payload, now - 7200)
     good.party.rotate()
-    federation.run(23 * 3600)
+    for _ in range(4):
+        federation.run(5 * 3600)
+        restart_coordinator(federation)
+    federation.run(3600)
     assert federation.key.epoch == first
     late.party.receive = receive
-    late.party.rotate()
-    federation.run(720)
+    federation.run(2400)
     assert federation.key.epoch != first
+
+
+def test_a_rotation_replaces_an_epoch_that_a_fast_clock_dated_ahead():
+    federation = without_agents(3)
+    for jump in (2400, -2400):
+        federation.wire.now += jump
+        federation.run(240)
+        before = federation.key.epoch
+        serving(federation)[0].party.rotate()
+        federation.run(240)
+        assert federation.key.epoch != before
 
 
 @pytest.mark.parametrize("dies_after_signing", [False, True])
