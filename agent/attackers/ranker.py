@@ -25,6 +25,7 @@ _STEP = 1 << 62
 """Added to a follower that is a step from a fact, not a value."""
 _LEASE_SECONDS = 6 * 3600
 """A row outlasts newer ones by so long for each count."""
+_TAG, _TAGS = 0xFFFF, 65_521
 _RATE = 0.15
 _QUEUED = 64
 _SHARE, _COUNT, _PRESENT, _PLACE, _AGE, _FEATURES = 0, 1, 2, 3, 8, 16
@@ -41,13 +42,15 @@ Votes = Annotated[NDArray[np.void], array_of(_VOTE)]
 
 
 class Context(NamedTuple):
-    """Its fields, but for the last, are places in a question."""
+    """Its fields, but for `kept_per_visit`, are places in a question."""
 
     first: int
     second: int = NOTHING
     origin: int = NOTHING
     """If given, followers are counted as steps from this fact."""
     kept_per_visit: float = 0.9
+    address: int = NOTHING
+    """Whichever of the first two is one. The row's key shows it, so that `forget` finds the row."""
 
 
 @kernel
@@ -60,6 +63,8 @@ def _row(cells: Cells, contexts: DoubleTable, number: int, facts: Ints, claim: b
         key = (key ^ fact) * 0x2545F4914F6CDD1D
         key ^= key >> 31
     start = (key >> 8) % (len(cells) // _WAYS) * _WAYS
+    address = int(contexts[number, 4])
+    key = key & ~_TAG | (address != NOTHING) * (1 + facts[address] % _TAGS)
     weakest, shortest = start, inf
     for row in range(start, start + _WAYS):
         head = cells[row, 0]
@@ -223,7 +228,12 @@ class Ranker:
         best = (-chances[1:found]).argsort(kind="stable")[:most] + 1
         return list(zip(candidates[best].tolist(), chances[best].tolist(), strict=True))
 
-    def forget(self, value: int) -> None:
+    def forget_contexts(self, address: int) -> None:
+        """A key would give its address away. One other address in 65,521 loses its rows too."""
+        self._catch_up()
+        self._cells[self._cells["value"][:, 0] & _TAG == 1 + address % _TAGS] = 0
+
+    def forget_follower(self, value: int) -> None:
         """All steps go too, as any of them might lead to the value."""
         self._catch_up()
         values = self._cells["value"][:, 1:]

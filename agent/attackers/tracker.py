@@ -26,10 +26,10 @@ _SOURCE, _SIGNATURE, _SIGNATURES, _HOST, _EARLIER_HOST, _ADDRESS, _FACTS = range
 _FOR_HOSTS = (
     Context(_SOURCE),
     Context(_SOURCE, kept_per_visit=0.99),
-    Context(_SOURCE, _HOST),
+    Context(_SOURCE, _HOST, address=_HOST),
     Context(_SOURCE, _SIGNATURE),
-    Context(_HOST, kept_per_visit=0.95),
-    Context(_EARLIER_HOST),
+    Context(_HOST, kept_per_visit=0.95, address=_HOST),
+    Context(_EARLIER_HOST, address=_EARLIER_HOST),
     Context(NOTHING, kept_per_visit=0.95),
     Context(_SOURCE, origin=_ADDRESS),
     Context(NOTHING, origin=_ADDRESS, kept_per_visit=0.99),
@@ -39,7 +39,7 @@ _FOR_SIGNATURES = (
     Context(_SOURCE, _SIGNATURES),
     Context(_SIGNATURES, kept_per_visit=0.99),
     Context(_SIGNATURE, kept_per_visit=0.99),
-    Context(_SIGNATURE, _HOST),
+    Context(_SIGNATURE, _HOST, address=_HOST),
 )
 LESSONS_AT_ONCE = 4096
 SECONDS_PER_LESSON = 0.25
@@ -108,7 +108,9 @@ class Attackers:
         number = number_of(address)
         self.sources.forget(address, number)
         self._destinations.names.pop(number, None)
-        self._hosts.forget(number)
+        self._hosts.forget_follower(number)
+        for ranker in (self._hosts, self._signatures):
+            ranker.forget_contexts(number)
 
     def snapshot(self) -> Iterator[bytes]:
         self.alerts.catch_up()

@@ -29,6 +29,8 @@ _MAX_SAVED_TRIALS = 500.0
 _TRIALS_PER_ALERT, _TRIALS_PER_SECOND, _TRIALS_PER_POINT = 1 / 64, 1 / 600, 8
 # A model with a say is looked at for every alert. In a flood that is too slow, so it rests.
 _MAX_SAVED_LOOKS, _LOOKS_PER_SECOND = 2000.0, 100.0
+# A forecast may be asked for before a rest, and come out wrong during it.
+_KEPT_PER_REST = 0.8
 _EMBEDDED_CANDIDATES = 32
 
 
@@ -111,7 +113,11 @@ class SharedSide:
     def trial(self, host: Host, signatures: Signatures, local: Chances) -> Trial | None:
         trust, has_say = self._trust, self.say(host, local)
         trust.looks -= 1
-        trust.resting = trust.looks < 1
+        if trust.looks < 1:
+            trust.resting = True
+            for record in trust.records.values():
+                record.lead *= _KEPT_PER_REST if record.lead > 0 else 1
+            self._note_weights()
         if trust.trials >= 1 and host.alerts:
             trust.trials -= 1
         elif not has_say:  # Where it has one, every alert tries it.

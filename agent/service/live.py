@@ -191,5 +191,8 @@ class LivePredictor:
                 self.events += [(number, event) for event in raised]
                 raised.clear()
             self.alerts = number
-        self.analysis.catch_up()
+        try:
+            self.analysis.catch_up()
+        except Exception:
+            self.faults.note_exception("predictor")
         self._unsaved_seconds += time.perf_counter() - started

@@ -111,3 +111,14 @@ def test_the_commands_point_to_each_other(agent):
     assert "`forewarn predict 10.0.1.3`" in ask("source", "10.0.1.3").stdout
     refused = ask("source", "10.0.0.0/8")
     assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
+
+
+def test_no_key_of_the_counts_depends_on_a_forgotten_host():
+    def keys(visited):
+        route = ["10.0.0.1", visited, "10.0.0.3", "10.0.0.4"]
+        analysis = analysed(alert(n, n % 3, route[n % 4]) for n in range(100))
+        analysis.forget(visited)
+        tables = analysis.attackers._arrays()[::3]
+        return [set(cells["value"][:, 0].tolist()) for cells in tables]
+
+    assert keys("10.0.9.77") == keys("10.0.9.78") and min(map(len, keys("10.0.9.77"))) > 5

@@ -134,6 +134,21 @@ def test_a_model_has_a_say_only_while_every_alert_tries_it(seconds_apart, least,
     assert forecaster.predict(HOST).why.federation_share > 0
 
 
+def test_a_say_that_floods_keep_from_being_tested_fades(monkeypatch):
+    forecaster, says = Forecaster(), []
+    monkeypatch.setattr("forewarn.agent.forecast.shared._MAX_SAVED_LOOKS", 20.0)
+    monkeypatch.setattr(SharedSide, "learn", lambda *arguments: None)
+    forecaster._trust.records = {situation: Record(40, 40) for situation in range(8)}
+    forecaster._trust.looks = 20.0
+    forecaster.use_version(counting_version(2))
+    for flood in range(6):
+        for number in range(30):
+            forecaster.observe(alert(600 * flood, number % 3))
+            if number == 5:
+                says.append(forecaster.predict(HOST).why.federation_share > 0)
+    assert says == [True] * 4 + [False] * 2
+
+
 def test_a_lone_agent_owes_the_federation_nothing():
     forecaster = taught(alert(n, n % 3) for n in range(30))
     forecast = forecaster.predict(HOST)
