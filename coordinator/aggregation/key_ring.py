@@ -39,8 +39,8 @@ class KeyRing:
         """By epoch, the newest last. Empty until enough key holders have answered."""
         self.proposal: EpochKey | None = None
         self.retired = retired
-        """The epochs that lived when a holder last asked for a rotation. It stops asking once it
-        has signed, so the ring goes on proposing while no other epoch works."""
+        """The epochs from before a holder last asked for a rotation. It stops asking once it has
+        signed, so the ring goes on proposing while no other epoch works."""
         self.reports = reports
         self._charter = charter
         self._terms: Terms | None = None
@@ -141,7 +141,8 @@ class KeyRing:
             return
         self.proposal = None
         if len(offers) >= threshold and (asking or not fresh):
-            self.retired = list(self.keys) if asking else self.retired
+            if asking:
+                self.retired = [key.epoch for key in self._reported]
             # A holder that has yet to approve the members would keep them waiting.
             ranked = sorted(
                 offers,
@@ -157,19 +158,22 @@ class KeyRing:
 
     def _stands(self, key: EpochKey, offers: dict[str, Offer], threshold: int, now: float) -> bool:
         """Whether it can still be signed. One that is objected to stays, if no other will do."""
-        latest, lapsed = self.reports.latest, False
+        latest, absent, objecting = self.reports.latest, set(), set()
         for share in key.shares:
             holder = share.holder
             if holder in offers and key in latest[holder].epochs:
                 continue
             if holder not in offers or offers[holder].share != share:
-                self._spoilers.add(holder)
-                lapsed = True
+                absent.add(holder)
             elif latest[holder].said.objection:
-                self._spoilers.add(holder)
-                lapsed |= len(offers.keys() - self._spoilers) >= threshold
-        is_current = len(key.shares) >= threshold and abs(now - key.issued) < _PROPOSAL_SECONDS
-        return is_current and not lapsed
+                objecting.add(holder)
+        if abs(now - key.issued) >= _PROPOSAL_SECONDS:
+            # Else a passing outage would make spoilers of all, and the real one would be no worse.
+            self._spoilers = absent | objecting or self._spoilers
+            return False
+        self._spoilers |= absent | objecting
+        others_will_do = objecting and len(offers.keys() - self._spoilers) >= threshold
+        return len(key.shares) >= threshold and not (absent or others_will_do)
 
     def joined(self, offers: list[Offer], now: float) -> EpochKey:
         """With the longest of their keys, and the largest of their least sums."""

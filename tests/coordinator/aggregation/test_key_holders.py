@@ -123,16 +123,58 @@ def test_a_restarted_coordinator_sends_no_sum_to_a_holder_that_it_has_not_heard(
     assert federation.store.facts.get("opening") is None
 
 
-def test_a_rotation_that_cannot_finish_leaves_the_working_epoch_its_whole_life():
+def slow_clock(holder):
+    receive = holder.party.receive
+    holder.party.receive = lambda sender, payload, now: receive(sender, payload, now - 7200)
+    return receive
+
+
+def broker_outage(federation):
+    carry, federation.wire.carry = federation.wire.carry, lambda sender, outgoing: []
+    federation.run(480)
+    federation.wire.carry = carry
+
+
+@pytest.mark.parametrize("faulty", range(3))
+def test_two_sound_holders_find_each_other_after_an_outage_made_spoilers_of_all(faulty):
+    federation = without_agents(3)
+    late, asker, spare = (federation.holders[(faulty + n) % 3] for n in range(3))
+    slow_clock(late)
+    destroy(federation, spare)
+    federation.run(600)
+    asker.party.rotate()
+    federation.run(2400)
+    broker_outage(federation)
+    federation.wire.attach(spare.fingerprint, spare.party)
+    asked = federation.wire.now - 3000
+    federation.run(2 * 3600)
+    assert federation.key.issued > asked and late.fingerprint not in federation.key.holders
+
+
+def test_a_rotation_also_retires_the_epoch_of_a_holder_that_is_long_silent():
+    federation = without_agents(3)
+    first, (asker, silent) = federation.key.epoch, serving(federation)
+    (spare,) = (one for one in federation.holders if one not in (asker, silent))
+    destroy(federation, silent)
+    federation.run(SLOT + 1200)
+    asker.party.rotate()
+    federation.run(480)
+    federation.wire.attach(silent.fingerprint, silent.party)
+    destroy(federation, spare)
+    federation.run(1200)
+    assert federation.key.epoch != first and spare.fingerprint not in federation.key.holders
+
+
+@pytest.mark.parametrize("upset", [restart_coordinator, broker_outage])
+def test_a_rotation_that_cannot_finish_leaves_the_working_epoch_its_whole_life(upset):
     federation = without_agents(3, keyholders=2)
     first, (late, good) = federation.key.epoch, serving(federation)
-    receive = late.party.receive
-    late.party.receive = lambda sender, payload, now: receive(sender, payload, now - 7200)
+    receive = slow_clock(late)
     good.party.rotate()
-    for _ in range(4):
-        federation.run(5 * 3600)
-        restart_coordinator(federation)
-    federation.run(3600)
+    for _ in range(2):
+        federation.run(7 * 3600)
+        upset(federation)
+    federation.run(7 * 3600)
     assert federation.key.epoch == first
     late.party.receive = receive
     federation.run(2400)
