@@ -58,8 +58,8 @@ def _row(cells: Cells, contexts: DoubleTable, number: int, facts: Ints, claim: b
     first, second = facts[int(contexts[number, 0])], facts[int(contexts[number, 1])]
     if min(first, second, facts[int(contexts[number, 2])]) < 0:
         return -1
-    key = number + 1
-    for fact in (first, second):
+    key = 1
+    for fact in (number + 2, first, second):
         key = (key ^ fact) * 0x2545F4914F6CDD1D
         key ^= key >> 31
     start = (key >> 8) % (len(cells) // _WAYS) * _WAYS
@@ -232,6 +232,7 @@ class Ranker:
         """A key would give its address away. One other address in 65,521 loses its rows too."""
         self._catch_up()
         self._cells[self._cells["value"][:, 0] & _TAG == 1 + address % _TAGS] = 0
+        self._close_gaps()
 
     def forget_follower(self, value: int) -> None:
         """All steps go too, as any of them might lead to the value."""
@@ -244,10 +245,18 @@ class Ranker:
         used = np.flatnonzero(self._cells["seen"][:, 0])
         rows, places = np.nonzero(self._cells["seen"][used] < before)
         self._cells[used[rows], places] = 0
+        self._close_gaps()
 
     def arrays(self) -> list[NDArray[Any]]:
         self._catch_up()
         return [self._cells, self._weights, self._squares]
+
+    def _close_gaps(self) -> None:
+        """A set fills from the front, so a gap would tell where the key of a cleared row led."""
+        sets = self._cells.reshape(-1, _WAYS, FOLLOWERS + 1)
+        empty = sets["value"][:, :, 0] == 0
+        gapped = np.flatnonzero((empty[:, :-1] > empty[:, 1:]).any(axis=1))
+        sets[gapped] = sets[gapped[:, None], empty[gapped].argsort(axis=1, kind="stable")]
 
     def _catch_up(self) -> None:
         if self._queue:

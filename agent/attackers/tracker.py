@@ -200,6 +200,7 @@ class Attackers:
         if abs(now - self._pace.last_wipe) > DAY:
             self._pace.last_wipe = now
             self._hosts.expire(before)
+            self._signatures.expire(before)
 
     def _arrays(self) -> list[NDArray[Any]]:
         return [*self._hosts.arrays(), *self._signatures.arrays()]

@@ -1,9 +1,11 @@
 import json
 import random
 
+import numpy as np
 import pytest
 
 from forewarn.agent.analysis import Analysis
+from forewarn.agent.attackers.ranker import OWN_FACTS, Context, Ranker
 from forewarn.agent.attackers.sources import MOST_LEGS
 from forewarn.agent.forecast.settings import ForecastSettings
 from support.agents import forewarn
@@ -113,12 +115,26 @@ def test_the_commands_point_to_each_other(agent):
     assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
 
 
-def test_no_key_of_the_counts_depends_on_a_forgotten_host():
+@pytest.mark.parametrize("by_expiry", [False, True])
+def test_no_key_of_the_counts_nor_its_place_depends_on_a_host_that_is_gone(by_expiry):
     def keys(visited):
-        route = ["10.0.0.1", visited, "10.0.0.3", "10.0.0.4"]
-        analysis = analysed(alert(n, n % 3, route[n % 4]) for n in range(100))
-        analysis.forget(visited)
-        tables = analysis.attackers._arrays()[::3]
-        return [set(cells["value"][:, 0].tolist()) for cells in tables]
+        hosts = [f"10.0.1.{n}" for n in range(200)]
+        first = [alert(n, n % 29, ["10.0.0.1", visited][n % 2]) for n in range(200)]
+        rest = [alert(86_000 + n, n % 31, hosts[n % 200]) for n in range(3000)]
+        analysis = analysed([*first, *rest], ForecastSettings(retention_days=1), learn=False)
+        if by_expiry:
+            for n in range(80):
+                analysis.observe(alert(161_500 + 300 * n, 1, hosts[0]), learn=False)
+        else:
+            analysis.forget(visited)
+        return [cells["value"][:, 0].tolist() for cells in analysis.attackers._arrays()[::3]]
 
-    assert keys("10.0.9.77") == keys("10.0.9.78") and min(map(len, keys("10.0.9.77"))) > 5
+    one, other = keys("10.0.9.77"), keys("10.0.9.78")
+    assert one == other and all(map(any, one))
+
+
+def test_contexts_whose_numbers_differ_as_their_facts_do_share_no_row():
+    ranker = Ranker([Context(OWN_FACTS), Context(OWN_FACTS)], OWN_FACTS + 1, rows=1024)
+    for fact in range(16):
+        ranker.learn([7, 1, 1, -1, 0, fact])
+    assert np.count_nonzero(ranker.arrays()[0]["value"][:, 0]) == 32
