@@ -127,6 +127,7 @@ def test_no_key_of_the_counts_nor_its_place_depends_on_a_host_that_is_gone(by_ex
                 analysis.observe(alert(161_500 + 300 * n, 1, hosts[0]), learn=False)
         else:
             analysis.forget(visited)
+        analysis.attackers.alerts.catch_up()
         return [cells["value"][:, 0].tolist() for cells in analysis.attackers._arrays()[::3]]
 
     one, other = keys("10.0.9.77"), keys("10.0.9.78")
