@@ -71,7 +71,7 @@ class Ensemble:
 
     def chances(self) -> Chances:
         chances = self._chances[self._parts.item() - 1].tolist()
-        named = dict(zip(self._ids[: self._size.item()], chances))  # noqa: B905
+        named = dict(zip(self._ids[: self._size.item()].tolist(), chances))  # noqa: B905
         self.unnamed = named.pop(0)
         return named
 

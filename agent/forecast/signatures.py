@@ -29,6 +29,7 @@ class Signatures:
     def __init__(self, limit: int) -> None:
         self.roster: Roster[Signature] = Roster(limit)
         self._by_id: dict[int, Signature] = {}
+        self._names: dict[int, str] = {}
         self.find: Callable[[int], Signature | None] = self._by_id.get
         self.owners = np.zeros(SLOT_MASK + 1, np.int64)
         """The id that holds each slot, or 0."""
@@ -45,7 +46,7 @@ class Signatures:
                 self._drop_stalest()
 
     def names(self, ids: Iterable[int]) -> list[str]:
-        return [found.name for found in map(self.find, ids) if found is not None]
+        return list(filter(None, map(self._names.get, ids)))
 
     def record(self, alert: Alert) -> Signature:
         signature = self.roster.get(alert.signature) or self._admit(alert.signature)
@@ -69,10 +70,12 @@ class Signatures:
 
     def _seat(self, signature: Signature) -> Signature:
         self._by_id[signature.id], self.owners[signature.id & SLOT_MASK] = signature, signature.id
+        self._names[signature.id] = signature.name
         return signature
 
     def _drop_stalest(self) -> Signature:
         stalest = self.roster.stalest()
         self.roster.remove(stalest.name)
         self.owners[stalest.id & SLOT_MASK] = 0
+        del self._names[stalest.id]
         return self._by_id.pop(stalest.id)

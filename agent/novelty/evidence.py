@@ -3,7 +3,6 @@
 import enum
 import math
 from collections.abc import Mapping, Sequence, Set
-from typing import Any
 
 import msgspec
 
@@ -24,8 +23,14 @@ Outcome = str | Rest
 class Evidence(msgspec.Struct, gc=False):
     """One source's shares of outcomes: `counts` times `scale`."""
 
-    counts: Mapping[Any, float]
+    counts: Mapping[str, float]
     scale: float = 1.0
+    rest: Rest | None = None
+    """What a source that names no signature has its whole `scale` on."""
+
+    def share(self, outcome: Outcome) -> float:
+        count = self.counts.get(outcome, 0.0) if isinstance(outcome, str) else outcome is self.rest
+        return self.scale * count
 
     def sharpened(self) -> "Evidence":
         """Squared shares. A sum of shares alone can never be surer than its surest part."""
@@ -83,22 +88,27 @@ class Mixture(msgspec.Struct, array_like=True):
 
     def predict(self, sources: Sequence[Evidence], ruled_out: Set[str]) -> Prediction:
         # Scores are in the units of the longest source, which can then be copied as it is.
-        sizes = [len(source.counts) * (source.scale > 0) for source in sources]
-        longest = sizes.index(max(sizes))
-        scores = dict(sources[longest].counts)
-        so_far, unit = scores.get, self.weights[longest] * sources[longest].scale
-        sizes[longest] = 0
-        for weight, source, size in zip(self.weights, sources, sizes, strict=True):
-            if size:
-                factor = weight * source.scale / unit
-                for outcome, count in source.counts.items():
-                    scores[outcome] = so_far(outcome, 0.0) + factor * count
+        longest: Mapping[str, float] = {}
+        unit, others, rests = 1.0, [], [0.0, 0.0]
+        for weight, source in zip(self.weights, sources, strict=True):
+            counts, factor = source.counts, weight * source.scale
+            if source.rest is not None:
+                rests[source.rest] += factor
+            elif counts and factor:
+                if len(counts) > len(longest):
+                    longest, unit, counts, factor = counts, factor, longest, unit
+                others.append((counts, factor))
+        scores = dict(longest)
+        so_far = scores.get
+        for counts, factor in others:
+            factor /= unit
+            for signature, count in counts.items():
+                scores[signature] = so_far(signature, 0.0) + factor * count
         for signature in scores.keys() & ruled_out:
             del scores[signature]
-        total = sum(scores.values())
-        scores.pop(Rest.UNLISTED, None)
-        never_fired = scores.pop(Rest.NEVER_FIRED, 0.0) / total
-        return Prediction(scores, total, never_fired)
+        never_fired, unlisted = rests
+        total = sum(scores.values()) + (never_fired + unlisted) / unit
+        return Prediction(scores, total, never_fired / unit / total)
 
     def learn(
         self, sources: Sequence[Evidence], ruled_out: Set[str], actual: Mapping[Outcome, float]
@@ -106,9 +116,9 @@ class Mixture(msgspec.Struct, array_like=True):
         """One step down the log-loss. `actual` has the share of each outcome that came true."""
         staked, won = [], []
         for weight, source in zip(self.weights, sources, strict=True):
-            counts, factor = source.counts, weight * source.scale
-            staked.append(factor * sum([n for s, n in counts.items() if s not in ruled_out]))
-            won.append(factor * sum([counts.get(s, 0.0) * part for s, part in actual.items()]))
+            named = sum([n for s, n in source.counts.items() if s not in ruled_out])
+            staked.append(weight * source.scale * (named if source.rest is None else 1))
+            won.append(weight * sum([source.share(one) * part for one, part in actual.items()]))
         all_staked, all_won = sum(staked), sum(won)
         for index, weight in enumerate(self.weights):
             moved = weight * math.exp(_STEP * (won[index] / all_won - staked[index] / all_staked))

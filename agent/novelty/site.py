@@ -17,8 +17,7 @@ from forewarn.agent.novelty.evidence import (
 MAX_FIRED = 20_000
 MAX_CONTEXTS = 2048
 
-_NEVER_FIRED = {Rest.NEVER_FIRED: 1.0}
-_UNLISTED = {Rest.UNLISTED: 1.0}
+_NEVER_FIRED, _UNLISTED = Rest.NEVER_FIRED, Rest.UNLISTED
 _UNSEEN = FadingCounts()
 _GOLDEN = 0.6180339887
 # In the order of `SiteCounts._evidence`.
@@ -56,9 +55,9 @@ class SiteCounts(msgspec.Struct, gc=False):
         # The weights settle early and a scan brings thousands of these alerts a second, so an
         # evenly spread sample trains them.
         if had and self.alerts * _GOLDEN % 1 < max(1000 / self.alerts, 1 / 16):
-            actual: dict[Outcome, float] = {Rest.NEVER_FIRED: 1.0}
+            actual: dict[Outcome, float] = {_NEVER_FIRED: 1.0}
             if signature in self.fired:
-                actual = {signature: 1.0, Rest.UNLISTED: 1 / len(self.fired)}
+                actual = {signature: 1.0, _UNLISTED: 1 / len(self.fired)}
             self.mixture.learn(self._evidence(had, last_source), set(had), actual)
         self._count(had, signature, source, time)
 
@@ -73,20 +72,20 @@ class SiteCounts(msgspec.Struct, gc=False):
     def _evidence(self, had: Sequence[str], source: str | None) -> list[Evidence]:
         one, two = _contexts(had)
         after_one = self.after_one.get(one, _UNSEEN)
-        sent = self.by_source.get(source or "", _UNSEEN)
+        sent, followed = self.by_source.get(source or "", _UNSEEN), after_one.evidence()
         return [
-            after_one.evidence(),
-            after_one.evidence().sharpened(),
+            followed,
+            followed.sharpened(),
             self.after_two.get(two, _UNSEEN).evidence(),
             sent.evidence(),
             self.after_sent.get(sent.latest, _UNSEEN).evidence(),
             self.lately.evidence(),
             self.usually.evidence(),
-            Evidence(_UNLISTED, float(len(self.fired) > len(had))),
-            Evidence(_NEVER_FIRED),
-            Evidence(_NEVER_FIRED, after_one.doubt),
-            Evidence(_NEVER_FIRED, self.novelty),
-            Evidence(_NEVER_FIRED, self.usually.doubt**0.5),
+            Evidence({}, float(len(self.fired) > len(had)), _UNLISTED),
+            Evidence({}, 1.0, _NEVER_FIRED),
+            Evidence({}, after_one.doubt, _NEVER_FIRED),
+            Evidence({}, self.novelty, _NEVER_FIRED),
+            Evidence({}, self.usually.doubt**0.5, _NEVER_FIRED),
         ]
 
     def _count(self, had: Sequence[str], signature: str, source: str | None, time: float) -> None:

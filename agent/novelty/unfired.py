@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Container, Mapping, Sequence, Set
 from functools import lru_cache
-from itertools import filterfalse
 
 import msgspec
 
@@ -12,7 +11,7 @@ from forewarn.agent.novelty.neighbours import neighbours
 
 _RECENT = 4
 _FADE = 0.6
-_UNLISTED = Evidence({Rest.UNLISTED: 1.0})
+_UNLISTED = Evidence({}, 1.0, Rest.UNLISTED)
 _PLAUSIBLE_RULES = 5000
 # In the order of `Unfired._evidence`. A site sees few first firings, so its start matters.
 _ALONE_WEIGHTS = (1.0, 0.05, 0.05)
@@ -47,9 +46,12 @@ class Unfired:
 
     def opinions(self, had: Sequence[str]) -> tuple[Prediction, Prediction]:
         """Without the federation and with it."""
-        # The site may have forgotten one that the host still has.
-        forgotten = frozenset(filterfalse(self._fired.__contains__, had))
-        return self._opinions(tuple(had[-(_RECENT if self._graph else 1) :]), forgotten)
+        recent = tuple(had[-(_RECENT if self._graph else 1) :])
+        _, federated = opinions = self._opinions(recent)
+        # The site may have forgotten one that the host still has. `federated` lists all of both.
+        if federated.scores.keys().isdisjoint(had):
+            return opinions
+        return self._opinions(recent, frozenset(federated.scores.keys() & had))
 
     def learn(self, had: Sequence[str], signature: str) -> None:
         """Takes a signature that fires here for the first time, before it counts as fired."""
@@ -67,7 +69,7 @@ class Unfired:
             self._graph.note_fired(signature)
 
     def _form_opinions(
-        self, recent: Sequence[str], forgotten: Set[str]
+        self, recent: Sequence[str], forgotten: Set[str] = frozenset()
     ) -> tuple[Prediction, Prediction]:
         state, evidence = self._state, self._evidence(recent)
         alone = federated = state.alone.predict(evidence[: len(_ALONE_WEIGHTS)], self._fired)

@@ -187,6 +187,15 @@ def test_a_restart_changes_no_ranking():
     assert [n.probability for n in found] == pytest.approx([n.probability for n in expected])
 
 
+@pytest.mark.parametrize("federated", [False, True])
+def test_what_a_host_has_had_is_never_new_to_it_even_if_the_site_has_not_learned_it(federated):
+    ranker = ranker_after([SCAN], version=version_from(ELSEWHERE) if federated else None)
+    unfired = [new.signature for new in ranker.rank([SCAN], None, 5) if new.new_to_site]
+    assert len(unfired) == 5
+    assert not {*unfired[:3]} & {*names(ranker, [*unfired[:3], SCAN], 5)}
+    assert names(ranker, [SCAN], 5) == unfired
+
+
 def test_a_forgotten_address_is_gone_from_the_state():
     ranker = ranker_after([SCAN, PROBE])
     assert b"203.0.113.9" in ranker.snapshot()
