@@ -46,6 +46,8 @@ class KeyRing:
         self._terms: Terms | None = None
         self._quorum_since: float | None = None
         self._spoilers: set[str] = set()
+        self._objectors: set[str] = set()
+        """Each until it signs, though proposals without it may run out of time meanwhile."""
         self._reported: dict[EpochKey, None] = {}
 
     @property
@@ -75,9 +77,10 @@ class KeyRing:
     def proposal_for(self, holder: str) -> EpochKey | None:
         """Those who spoiled the last one sign first. A holder keeps only a few epochs, so signing
         in vain again and again would push out the one that works."""
-        if (key := self.proposal) is None or holder in self._spoilers:
+        doubted = self._spoilers | self._objectors
+        if (key := self.proposal) is None or holder in doubted:
             return key
-        first = self._spoilers.intersection(key.holders)
+        first = doubted.intersection(key.holders)
         return key if all(key in self.reports.latest[one].epochs for one in first) else None
 
     def refresh(self, terms: Terms | None, now: float) -> None:
@@ -128,7 +131,7 @@ class KeyRing:
     def _propose(self, offers: dict[str, Offer], threshold: int, now: float) -> None:
         latest = self.reports.latest
         if any(live.key == self.proposal for live in self.keys.values()):
-            self.proposal, self._spoilers = None, set()
+            self.proposal, self._spoilers, self._objectors = None, set(), set()
         fresh = any(
             epoch not in self.retired
             and len(set(live.key.holders)) >= threshold
@@ -162,11 +165,13 @@ class KeyRing:
         for share in key.shares:
             holder = share.holder
             if holder in offers and key in latest[holder].epochs:
+                self._objectors.discard(holder)
                 continue
             if holder not in offers or offers[holder].share != share:
                 absent.add(holder)
             elif latest[holder].said.objection:
                 objecting.add(holder)
+        self._objectors |= objecting
         if abs(now - key.issued) >= _PROPOSAL_SECONDS:
             # Else a passing outage would make spoilers of all, and the real one would be no worse.
             self._spoilers = absent | objecting or self._spoilers

@@ -151,6 +151,18 @@ def test_two_sound_holders_find_each_other_after_an_outage_made_spoilers_of_all(
     assert federation.key.issued > asked and late.fingerprint not in federation.key.holders
 
 
+def test_two_holders_that_object_in_turn_do_not_cost_the_sound_one_its_working_epoch():
+    federation = without_agents(3)
+    first, (good, _) = federation.key.epoch, serving(federation)
+    clocks = {one.party: slow_clock(one) for one in federation.holders if one is not good}
+    good.party.rotate()
+    federation.run(5 * 3600)
+    assert federation.key.epoch == first
+    party, party.receive = clocks.popitem()
+    federation.run(2 * 3600)
+    assert federation.key.epoch != first
+
+
 def test_a_rotation_also_retires_the_epoch_of_a_holder_that_is_long_silent():
     federation = without_agents(3)
     first, (asker, silent) = federation.key.epoch, serving(federation)
