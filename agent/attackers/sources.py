@@ -18,6 +18,7 @@ _SWEEP_LEGS = 16
 # A leg is all that a source has sent of one signature to one destination.
 _LEG = struct.Struct("<qiqdd")
 _LEG_BYTES = _LEG.size
+_DESTINATION = struct.Struct("<q")
 _ROUTE = struct.Struct("<qi")
 Leg = tuple[int, int, int, float, float]
 """The destination, the signature, the number of alerts, and the times of the first and last."""
@@ -97,7 +98,7 @@ class Sources:
     def forget(self, address: str, number: int) -> None:
         if (source := self.roster.get(address)) is not None:
             self._remove(source)
-        spelled = struct.pack("<q", number)
+        spelled = _DESTINATION.pack(number)
         for source in self.roster:
             if spelled in source.packed:
                 self.drop_legs(source, lambda leg: leg[0] == number)
@@ -114,8 +115,12 @@ class Sources:
                 self._remove(source)
 
     def expire_legs(self, source: Source, before: float) -> None:
+        """The earlier destination goes with its last leg."""
         if source.packed and _LEG.unpack_from(source.packed)[-1] < before:
             self.drop_legs(source, lambda leg: leg[-1] < before)
+        earlier = source.earlier_destination
+        if earlier >= 0 and source.packed.rfind(_DESTINATION.pack(earlier)) < 0:
+            source.earlier_destination = -1
 
     def _make_room(self) -> None:
         while self._bytes > self._most_bytes or len(self.roster) > self._limit:

@@ -149,13 +149,13 @@ class Attackers:
             source = sources.admit(Source(address, pace.alerts, now))
         elif (lessons := pace.lessons + abs(now - pace.last_lesson) / SECONDS_PER_LESSON) >= 1:
             pace.lessons, pace.last_lesson = min(lessons, LESSONS_AT_ONCE) - 1, now
+            sources.expire_legs(source, before)
             facts = _facts(source, int(now), swept)
             facts[ACTUAL] = id_
             self._signatures.learn(facts)
             if destination != source.destination:
                 facts[ACTUAL], facts[EXCLUDED] = destination, source.destination
                 self._hosts.learn(facts)
-            sources.expire_legs(source, before)
         if destination != source.destination:
             source.earlier_destination, source.destination = source.destination, destination
         source.earlier_signature, source.signature = source.signature, id_

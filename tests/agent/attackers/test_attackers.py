@@ -134,6 +134,18 @@ def test_no_key_of_the_counts_nor_its_place_depends_on_a_host_that_is_gone(by_ex
     assert one == other and all(map(any, one))
 
 
+@pytest.mark.parametrize("signatures", [1, 2 * MOST_LEGS])
+def test_a_source_that_stays_elsewhere_lets_go_of_an_expired_host(signatures):
+    def keys(visited):
+        elsewhere = [alert(60 * n, n % signatures, "10.0.0.2") for n in range(1, 5000)]
+        alerts = [alert(0, 1, visited), *elsewhere, alert(300_000, 1, "10.0.0.3")]
+        attackers = analysed(alerts, ForecastSettings(retention_days=1), learn=False).attackers
+        attackers.alerts.catch_up()
+        return attackers._arrays()[0]["value"][:, 0].tolist()
+
+    assert keys("10.0.9.77") == keys("10.0.9.78")
+
+
 def test_contexts_whose_numbers_differ_as_their_facts_do_share_no_row():
     ranker = Ranker([Context(OWN_FACTS), Context(OWN_FACTS)], OWN_FACTS + 1, rows=1024)
     for fact in range(16):
