@@ -97,7 +97,7 @@ class Sources:
 
     def forget(self, address: str, number: int) -> None:
         if (source := self.roster.get(address)) is not None:
-            self._remove(source)
+            self.remove(source)
         spelled = _DESTINATION.pack(number)
         for source in self.roster:
             if spelled in source.packed:
@@ -112,21 +112,21 @@ class Sources:
             if not (idle := [s for s in self.roster.stalest_of_each_kind() if s.seen < before]):
                 break
             for source in idle:
-                self._remove(source)
+                self.remove(source)
 
     def expire_legs(self, source: Source, before: float) -> None:
         """The earlier destination goes with its last leg."""
         if source.packed and _LEG.unpack_from(source.packed)[-1] < before:
             self.drop_legs(source, lambda leg: leg[-1] < before)
-        earlier = source.earlier_destination
-        if earlier >= 0 and source.packed.rfind(_DESTINATION.pack(earlier)) < 0:
+        packed, earlier = source.packed, source.earlier_destination
+        if earlier >= 0 and self._find_leg(packed, _DESTINATION.pack(earlier), MOST_LEGS) < 0:
             source.earlier_destination = -1
 
-    def _make_room(self) -> None:
-        while self._bytes > self._most_bytes or len(self.roster) > self._limit:
-            self._remove(self.roster.stalest())
-
-    def _remove(self, source: Source) -> None:
+    def remove(self, source: Source) -> None:
         self.roster.remove(source.name)
         self.by_key.pop(address_key(source.name), None)
         self._bytes -= len(source.packed)
+
+    def _make_room(self) -> None:
+        while self._bytes > self._most_bytes or len(self.roster) > self._limit:
+            self.remove(self.roster.stalest())

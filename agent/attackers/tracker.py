@@ -145,7 +145,11 @@ class Attackers:
         if (address := alert.src) is None or not (name := destination_of(alert)):
             return
         sources, destination = self._sources, self._destinations.note(name, now)
-        if (source := sources.roster.get(address)) is None:
+        source = sources.roster.get(address)
+        if source is not None and source.seen < before and may_expire:
+            sources.remove(source)  # On a quiet site, it may be back before its turn to expire.
+            source = None
+        if source is None:
             source = sources.admit(Source(address, pace.alerts, now))
         elif (lessons := pace.lessons + abs(now - pace.last_lesson) / SECONDS_PER_LESSON) >= 1:
             pace.lessons, pace.last_lesson = min(lessons, LESSONS_AT_ONCE) - 1, now
@@ -201,6 +205,8 @@ class Attackers:
             self._pace.last_wipe = now
             self._hosts.expire(before)
             self._signatures.expire(before)
+            for source in self._sources.roster:
+                self._sources.expire_legs(source, before)
 
     def _arrays(self) -> list[NDArray[Any]]:
         return [*self._hosts.arrays(), *self._signatures.arrays()]

@@ -90,7 +90,7 @@ def test_a_forgotten_host_is_in_no_answer(hosts, place):
 
 
 def test_idle_sources_and_old_destinations_expire():
-    later = [alert(200_000 + 1000 * n, 1, f"10.200.0.{n % 2}") for n in range(100)]
+    later = [alert(50_000 + 2500 * n, 1, f"10.200.0.{n % 2}") for n in range(100)]
     alerts = [alert(0, 1, src="198.51.100.7"), *tour(ROUNDS["IPv4"]), *later]
     attackers = analysed(alerts, ForecastSettings(retention_days=1)).attackers
     found = attackers.predict(ATTACKER, 99)
@@ -134,16 +134,34 @@ def test_no_key_of_the_counts_nor_its_place_depends_on_a_host_that_is_gone(by_ex
     assert one == other and all(map(any, one))
 
 
-@pytest.mark.parametrize("signatures", [1, 2 * MOST_LEGS])
-def test_a_source_that_stays_elsewhere_lets_go_of_an_expired_host(signatures):
+def minutes(count, host, signatures=1, **fields):
+    return [alert(60 * n, n % signatures, host, **fields) for n in range(1, count)]
+
+
+MEANWHILE = {
+    "stays elsewhere": minutes(5000, "10.0.0.2"),
+    "fills its record elsewhere": minutes(5000, "10.0.0.2", 2 * MOST_LEGS),
+    "is away from a quiet site": minutes(5000, "10.0.0.2", src="198.51.100.7")[::200],
+}
+
+
+@pytest.mark.parametrize("meanwhile", MEANWHILE)
+def test_a_source_that_moves_keys_no_row_by_a_host_that_has_expired(meanwhile):
     def keys(visited):
-        elsewhere = [alert(60 * n, n % signatures, "10.0.0.2") for n in range(1, 5000)]
-        alerts = [alert(0, 1, visited), *elsewhere, alert(300_000, 1, "10.0.0.3")]
+        alerts = [alert(0, 1, visited), *MEANWHILE[meanwhile], alert(300_000, 1, "10.0.0.3")]
         attackers = analysed(alerts, ForecastSettings(retention_days=1), learn=False).attackers
         attackers.alerts.catch_up()
         return attackers._arrays()[0]["value"][:, 0].tolist()
 
-    assert keys("10.0.9.77") == keys("10.0.9.78")
+    assert keys("10.0.9.77") == keys("0.0.0.0")
+
+
+def test_an_idle_source_lets_go_of_an_expired_host_within_a_day():
+    own = [alert(0, 1, "10.0.9.77"), alert(2.5 * 86_400, 1, "10.0.0.2")]
+    others = minutes(int(4.1 * 1440), "10.0.0.50", src="198.51.100.7")
+    alerts = sorted(own + others, key=lambda one: one.time)
+    attackers = analysed(alerts, ForecastSettings(retention_days=3), learn=False).attackers
+    assert [visit.host for visit in attackers.predict(own[0].src).path] == ["10.0.0.2"]
 
 
 def test_contexts_whose_numbers_differ_as_their_facts_do_share_no_row():
