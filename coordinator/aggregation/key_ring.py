@@ -8,12 +8,13 @@ nothing.
 """
 
 import math
+from collections import deque
 from typing import NamedTuple
 
 from forewarn.coordinator.aggregation.holder_reports import HolderReports
 from forewarn.core.crypto.paillier import PublicKey
 from forewarn.core.protocol.encrypted_update import public_key
-from forewarn.core.protocol.messages import EpochKey, Offer, Terms
+from forewarn.core.protocol.messages import MAX_EPOCHS, EpochKey, Offer, Terms
 from forewarn.core.protocol.terms import LIFETIME_SECONDS, ROTATION_SECONDS
 from forewarn.core.runtime.errors import PeerError
 
@@ -48,6 +49,7 @@ class KeyRing:
         self._spoilers: set[str] = set()
         self._objectors: set[str] = set()
         """Each until it signs, though proposals without it may run out of time meanwhile."""
+        self._withdrawn: deque[EpochKey] = deque(maxlen=MAX_EPOCHS)
         self._reported: dict[EpochKey, None] = {}
 
     @property
@@ -75,13 +77,19 @@ class KeyRing:
         ]
 
     def proposal_for(self, holder: str) -> EpochKey | None:
-        """Those who spoiled the last one sign first. A holder keeps only a few epochs, so signing
-        in vain again and again would push out the one that works."""
-        doubted = self._spoilers | self._objectors
-        if (key := self.proposal) is None or holder in doubted:
+        """A holder keeps only a few epochs, so signing in vain again and again would push out the
+        one that works. Those who spoiled the last one sign first, and one that is nearly full last:
+        that much is known after a restart too."""
+        if (key := self.proposal) is None or holder not in key.holders:
             return key
-        first = doubted.intersection(key.holders)
-        return key if all(key in self.reports.latest[one].epochs for one in first) else None
+        epochs = {one: self.reports.latest[one].epochs.keys() for one in key.holders}
+
+        def turn(one: str) -> tuple[int, bool]:
+            held = len(epochs[one] - {key})
+            return max(held, MAX_EPOCHS - 2), one not in self._spoilers | self._objectors
+
+        first = (one for one in epochs if turn(one) < turn(holder))
+        return key if all(key in epochs[one] for one in first) else None
 
     def refresh(self, terms: Terms | None, now: float) -> None:
         self._terms = terms
@@ -140,8 +148,10 @@ class KeyRing:
             for epoch, live in self.keys.items()
         )
         asking = {holder for holder in offers if latest[holder].said.rotate}
-        if self.proposal and self._stands(self.proposal, offers, threshold, now):
-            return
+        if self.proposal:
+            if self._stands(self.proposal, offers, threshold, now):
+                return
+            self._withdrawn.append(self.proposal)
         self.proposal = None
         if len(offers) >= threshold and (asking or not fresh):
             if asking:
@@ -162,12 +172,15 @@ class KeyRing:
     def _stands(self, key: EpochKey, offers: dict[str, Offer], threshold: int, now: float) -> bool:
         """Whether it can still be signed. One that is objected to stays, if no other will do."""
         latest, absent, objecting = self.reports.latest, set(), set()
+        overtaken = False
         for share in key.shares:
             holder = share.holder
-            if holder in offers and key in latest[holder].epochs:
+            signed = latest[holder].epochs if holder in offers else {}
+            if any(one in signed and share in one.shares for one in (key, *self._withdrawn)):
+                # It may have spent its share on a proposal that was withdrawn meanwhile.
+                overtaken |= key not in signed
                 self._objectors.discard(holder)
-                continue
-            if holder not in offers or offers[holder].share != share:
+            elif holder not in offers or offers[holder].share != share:
                 absent.add(holder)
             elif latest[holder].said.objection:
                 objecting.add(holder)
@@ -178,7 +191,7 @@ class KeyRing:
             return False
         self._spoilers |= absent | objecting
         others_will_do = objecting and len(offers.keys() - self._spoilers) >= threshold
-        return len(key.shares) >= threshold and not (absent or others_will_do)
+        return len(key.shares) >= threshold and not (absent or overtaken or others_will_do)
 
     def joined(self, offers: list[Offer], now: float) -> EpochKey:
         """With the longest of their keys, and the largest of their least sums."""

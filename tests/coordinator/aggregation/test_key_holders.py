@@ -151,14 +151,36 @@ def test_two_sound_holders_find_each_other_after_an_outage_made_spoilers_of_all(
     assert federation.key.issued > asked and late.fingerprint not in federation.key.holders
 
 
-def test_two_holders_that_object_in_turn_do_not_cost_the_sound_one_its_working_epoch():
+@pytest.mark.parametrize("upset", [lambda _: None, restart_coordinator, broker_outage])
+def test_two_holders_that_object_in_turn_do_not_cost_the_sound_one_its_working_epoch(upset):
     federation = without_agents(3)
     first, (good, _) = federation.key.epoch, serving(federation)
     clocks = {one.party: slow_clock(one) for one in federation.holders if one is not good}
     good.party.rotate()
-    federation.run(5 * 3600)
+    for _ in range(9):
+        federation.run(2100)
+        upset(federation)
+    federation.run(600)
     assert federation.key.epoch == first
     party, party.receive = clocks.popitem()
+    federation.run(2 * 3600)
+    assert federation.key.epoch != first
+
+
+def test_a_holder_is_not_blamed_for_signing_a_proposal_as_it_was_withdrawn(monkeypatch):
+    federation = without_agents(3, keyholders=5)
+    first = federation.key.epoch
+    holders = sorted(federation.holders, key=lambda one: one.fingerprint)
+    # The mended holder is then asked just after one that objects.
+    asked = federation.coordinator.holders
+    questions = asked.questions
+    monkeypatch.setattr(
+        asked, "questions", lambda now: sorted(questions(now), key=lambda one: one.to, reverse=True)
+    )
+    clocks = {number: slow_clock(holders[number]) for number in (0, 2, 3)}
+    holders[1].party.rotate()
+    federation.run(4200)
+    holders[2].party.receive = clocks[2]
     federation.run(2 * 3600)
     assert federation.key.epoch != first
 
