@@ -50,9 +50,8 @@ class AheadJudge:
 
     def after(self, number: int, analysis: Analysis) -> None:
         alert = self._alerts[number]
-        reached = destination_of(alert) or ""
         if number in self._moved_from:
-            self._moves[self._moved_from[number]][reached] += 1
+            self._moves[self._moved_from[number]][destination_of(alert) or ""] += 1
         if (signature := self._later.get(number)) and alert.host:
             later = analysis.forecaster.later(alert.host, 1)
             self._later_hits[0] += signature in [one.signature for one in later]
@@ -60,7 +59,8 @@ class AheadJudge:
         if (host := self._next_host.get(number)) and alert.src:
             ranked = analysis.attackers.next_hosts(alert.src, 3)
             self._host_hits[0] += host in [one.host for one in ranked]
-            self._host_hits[1] += host in dict(self._moves[reached].most_common(3))
+            moves = self._moves[destination_of(alert) or ""]
+            self._host_hits[1] += host in dict(moves.most_common(3))
 
     def later(self) -> AheadScore:
         """Top-1, beside repeating the last alert."""

@@ -1,6 +1,9 @@
 """Simple predictors that Forewarn is measured against."""
 
+from collections.abc import Iterable
+
 from forewarn.agent.alert import Alert
+from forewarn.agent.backtest.scoring import Tally
 
 BACKOFF_ORDER = 5
 _RANKED = 4
@@ -47,3 +50,20 @@ class Backoff:
         if (found := self._followers.get(recent)) is None:
             found = self._followers[recent] = ({}, *self._counts(recent[1:]))
         return found
+
+
+def score_baseline(
+    baseline: Repeat | Backoff, history: Iterable[Alert], scored: Iterable[Alert]
+) -> tuple[Tally, list[bool]]:
+    """Also gives, for each alert that is scored, whether it was the first choice."""
+    tally, hits, previous = Tally(), [], {}
+    for alert in history:
+        baseline.observe(alert)
+        previous[alert.host] = alert.signature
+    for alert in scored:
+        if alert.host is not None and (last := previous.get(alert.host)) is not None:
+            tally.add_ranked(alert.signature, last, ranked := baseline.rank(alert.host))
+            hits.append(ranked[0] == alert.signature)
+        baseline.observe(alert)
+        previous[alert.host] = alert.signature
+    return tally, hits

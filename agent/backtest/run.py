@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from forewarn.agent.alert import Alert
 from forewarn.agent.analysis import Analysis
 from forewarn.agent.backtest.ahead import AheadJudge, AheadScore
-from forewarn.agent.backtest.baselines import Backoff, Repeat
+from forewarn.agent.backtest.baselines import Backoff, Repeat, score_baseline
 from forewarn.agent.backtest.incidents import IncidentSummary, summarise
 from forewarn.agent.backtest.scoring import Tally, split_history
 from forewarn.agent.backtest.watchlist import WatchlistJudge, WatchlistScore
@@ -82,53 +82,46 @@ def backtest(
             "last 30%; give a longer log"
         )
     analysis = Analysis(settings, rules, warn)
-    baselines: list[Repeat | Backoff] = [Repeat(), Backoff()]
     analysis.triage.configure(TuningSettings(), home_nets)
     watchlist = WatchlistJudge(everything, settings, rules)
     ahead = AheadJudge(everything, len(history))
-    previous = {alert.host: alert.signature for alert in history}
     for number, alert in enumerate(track(history, "Learning")):
         analysis.observe(alert)
-        for baseline in baselines:
-            baseline.observe(alert)
         ahead.after(number, analysis)
 
-    tallies = [Tally() for _ in baselines]
-    rows: list[list[float]] = []
+    previous = {alert.host: alert.signature for alert in history}
+    times: list[float] = []
     changes: list[bool] = []
-    verdicts: list[tuple[int, int, float]] = []
+    # Flat, as the garbage collector would go through a list of rows again and again.
+    verdicts: list[float] = []
 
-    def keep(place: int, place_if_changed: int, first_chance: float) -> None:
-        verdicts.append((place, place_if_changed, first_chance))
+    def keep(*verdict: float) -> None:
+        verdicts.extend(verdict)
 
     for number, alert in enumerate(track(scored, "Scoring"), len(history)):
         if alert.host is not None and (last := previous.get(alert.host)) is not None:
             analysis.forecaster.judge(alert.host, alert.signature, keep)
             changes.append(alert.signature != last)
-            rows.append(row := [alert.time])
-            for tally, baseline in zip(tallies, baselines, strict=True):
-                tally.add_ranked(alert.signature, last, ranked := baseline.rank(alert.host))
-                row.append(ranked[0] == alert.signature)
+            times.append(alert.time)
         analysis.observe(alert)
-        for baseline in baselines:
-            baseline.observe(alert)
         previous[alert.host] = alert.signature
         ahead.after(number, analysis)
         watchlist.after(number, analysis)
 
     analysis.forecaster.catch_up()
-    ours = Tally()
+    ours, places, stated = Tally(), verdicts[::3], verdicts[2::3]
     # A host that the site has let go of has no last alert there.
-    for (place, place_if_changed, _), changed in zip(verdicts, changes, strict=True):
-        ours.count(place, place_if_changed if changed else -1)
-    places, _, stated = np.array(verdicts).T
-    table = np.insert(np.array(rows), 1, places == 0, axis=1)
+    for place, place_if_changed, changed in zip(places, verdicts[1::3], changes, strict=True):
+        ours.count(int(place), int(place_if_changed) if changed else -1)
+    hits = [place == 0 for place in places]
+    repeat, repeat_hits = score_baseline(Repeat(), history, scored)
+    backoff, backoff_hits = score_baseline(Backoff(), history, track(scored, "Comparing"))
+    table = np.array([times, hits, repeat_hits, backoff_hits]).T
     warnings = _warnings(analysis.events)
-    model, repeat, backoff = (tally.accuracy() for tally in (ours, *tallies))
-    periods = np.array_split(table, min(max(len(rows) // MIN_PER_PERIOD, 1), MAX_PERIODS))
+    periods = np.array_split(table, min(max(len(table) // MIN_PER_PERIOD, 1), MAX_PERIODS))
     return Backtest(
         alerts=len(everything),
-        scored=len(rows),
+        scored=len(table),
         hosts=len(previous),
         signatures=len({alert.signature for alert in everything}),
         first=iso_time(everything[0].time),
@@ -136,10 +129,10 @@ def backtest(
         later=ahead.later(),
         next_host=ahead.next_host(),
         warning_record=record_of(warnings, (everything[-1].time - everything[0].time) / DAY),
-        model=model,
-        repeat=repeat,
-        backoff=backoff,
-        calibration=calibration(stated.tolist(), table[:, 1].tolist()),
+        model=ours.accuracy(),
+        repeat=repeat.accuracy(),
+        backoff=backoff.accuracy(),
+        calibration=calibration(stated, hits),
         watchlist=watchlist.score(),
         over_time=[Period(iso_time(p[0, 0]), len(p), *p[:, 1:].mean(0).tolist()) for p in periods],
         incidents=summarise(analysis),

@@ -1,5 +1,6 @@
 """`forewarn backtest`."""
 
+import gc
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -52,6 +53,7 @@ def backtest(
     from forewarn.agent.forecast.settings import ForecastSettings
     from forewarn.agent.warnings.settings import ForecastLogSettings
 
+    gc.freeze()  # Or each collection, and the exit, goes through Numba's objects.
     if report is not None:
         check_report_path(report)
     known = read_rule_files(rules or [])
