@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from forewarn.core.model.examples import Examples
-from forewarn.core.model.fused import Array, Parts, elementwise, sums_by_index
+from forewarn.core.model.fused import Array, Parts, elementwise, sums_by_index, weighted_softmax
 from forewarn.core.model.network import Network, Scores, Step
 from forewarn.core.model.spec import BUCKETS, HASHES
 
@@ -21,14 +21,16 @@ def host_day_gradients(network: Network, batch: Examples) -> Array:
     scores = network.forward(batch.inputs)
     slopes = _output_slopes(xp, batch, scores)
     gradients = {name: scores.hidden.mT @ slope for name, slope in slopes.items()}
-    by_hidden = sum(slope @ layers[name][:-1].mT for name, slope in slopes.items())
+    by_hidden = sum(slope @ _transposed(xp, layers[name][:-1]) for name, slope in slopes.items())
 
     by_gates = _through_time(xp, scores.steps, by_hidden, layers["recurrent"], spec.cells)
     seen = xp.concat([step.seen for step in scores.steps], axis=1)
     both, inputs = seen.mT @ by_gates, len(layers["input"])
     gradients |= {"input": both[:, :inputs], "recurrent": both[:, inputs:]}
     if spec.embedding:
-        by_embedded = by_gates @ (layers["input"][-spec.embedding :].mT / math.sqrt(HASHES))
+        by_embedded = by_gates @ (
+            _transposed(xp, layers["input"][-spec.embedding :]) / math.sqrt(HASHES)
+        )
         buckets = xp.permute_dims(batch.step_buckets, (0, 2, 1, 3))
         gradients["embed"] = _by_bucket(xp, buckets, by_embedded)
     return xp.concat([xp.reshape(gradients[name], (len(seen), -1)) for name in layers], axis=1)
@@ -53,16 +55,10 @@ def _output_slopes(xp: Any, batch: Examples, scores: Scores) -> dict[str, Array]
 
 def _errors(xp: Any, logits: Array, targets: Array, weights: Array) -> Array:
     """The softmax less the truth, times the weight."""
-    highest = xp.max(logits, axis=-1, keepdims=True)
-    (errors,) = elementwise(xp, _raised, logits.shape[-1], logits, highest)
-    errors *= (weights / xp.sum(errors, axis=-1))[..., None]
+    errors = weighted_softmax(xp, logits, weights)
     rows = xp.reshape(errors, (-1, errors.shape[-1]))
     rows[_numbers(xp, rows), xp.reshape(targets, (-1,))] -= xp.reshape(weights, (-1,))
     return xp.reshape(rows, errors.shape)
-
-
-def _raised(f: Any, logits: Parts, highest: Parts) -> list[Parts]:
-    return [[f.exp(logits[0] - highest[0])]]
 
 
 def _add_to_buckets(xp: Any, slopes: Array, buckets: Array, errors: Array) -> None:
@@ -77,9 +73,7 @@ def _through_time(
     xp: Any, steps: Sequence[Step], by_hidden: Array, recurrent: Array, cells: int
 ) -> Array:
     """Slopes by the gates before they are squashed: (host-days, window · positions, gates)."""
-    # Flattening copies the transpose into the order in which it multiplies fastest.
-    width = steps[0].old_cell.shape[-1]
-    backwards = xp.reshape(xp.reshape(recurrent.mT, (-1,)), (4 * width, -1))
+    width, backwards = steps[0].old_cell.shape[-1], _transposed(xp, recurrent)
     by_gates, by_cell = [], xp.zeros_like(steps[0].old_cell)
     earlier = by_hidden.shape[1] - by_cell.shape[1]
     by_earlier, by_hidden = list(xp.unstack(by_hidden[:, :earlier], axis=1)), by_hidden[:, earlier:]
@@ -119,6 +113,11 @@ def _by_bucket(xp: Any, buckets: Array, slopes: Array) -> Array:
         xp, xp.reshape(slopes, (-1, width)), xp.reshape(places, (-1, HASHES)), days * rows
     )
     return xp.reshape(sums, (days, rows, width))[:, 1:]
+
+
+def _transposed(xp: Any, layer: Array) -> Array:
+    """Flattening copies it into the order in which it multiplies fastest."""
+    return xp.reshape(xp.reshape(layer.mT, (-1,)), layer.mT.shape)
 
 
 def _numbers(xp: Any, rows: Array) -> Array:

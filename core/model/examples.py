@@ -55,7 +55,8 @@ def examples_of(day: HostDay, model: SharedModel, random: np.random.Generator) -
     found = labelled(features, signatures[positions], model, lambda id_: str(names[id_]))
 
     rows = next(size for size in _PADDED_POSITIONS if size >= len(positions))
-    grid = (rows, MAX_CANDIDATES)
+    # Without the pattern source nothing reads the candidates, which are most of the bytes.
+    grid = (rows, MAX_CANDIDATES if model.spec.pattern else 0)
     return Examples(
         _padded(found.steps, (rows,)),
         _padded(found.step_buckets, (rows,), -1),
@@ -111,5 +112,6 @@ def _numbered(values: Sequence[Hashable]) -> tuple[list[Hashable], NDArray[np.in
 
 def _padded(array: Array, leading: tuple[int, ...], fill: int = 0) -> Array:
     padded = np.full((*leading, *array.shape[len(leading) :]), fill, array.dtype)
-    padded[tuple(map(slice, array.shape))] = array
+    kept = tuple(map(slice, map(min, array.shape, padded.shape)))
+    padded[kept] = array[kept]
     return padded

@@ -4,6 +4,7 @@ None holds any of the model's logic, and in none does one host-day's rounding de
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any
@@ -46,6 +47,17 @@ def elementwise(xp: Any, formula: Formula, width: int, *arrays: Array) -> list[A
     memory = np.empty(size, np.float32)
     run(rows, address(memory), *map(address, inputs))
     return [np.ndarray(shape, np.float32, memory, offset) for shape, offset in results]
+
+
+def weighted_softmax(xp: Any, logits: Array, weights: Array) -> Array:
+    """Along the last axis, and each row times its weight."""
+    if xp is not np:
+        return logits.softmax(-1) * weights[..., None]
+    logits = np.ascontiguousarray(logits, np.float32)
+    weights = np.array(weights, np.float32, order="C").reshape(logits.shape[:-1])
+    found = np.empty_like(logits)
+    _softmax(logits.shape[-1])(weights.size, *map(address, (logits, weights, found)))
+    return found
 
 
 def sums_by_index(xp: Any, rows: Array, indices: Array, size: int) -> Array:
@@ -141,6 +153,30 @@ def _pass(formula: Formula, width: int, *given: int) -> tuple[Callable[..., None
                     lengths.append(len(parts) * width)
 
     return compiled(loop, 2 + len(given)), lengths
+
+
+@lru_cache(maxsize=32)
+def _softmax(width: int) -> Callable[..., None]:
+    lanes = math.gcd(width, _MAX_LANES)
+    vectors = width // lanes
+
+    def loop(count: Value, logits: Value, weights: Value, found: Value) -> None:
+        source, target = Vectors(logits, FLOAT32, lanes), Vectors(found, FLOAT32, lanes)
+        for row in steps(count.like(0), count):
+            first, end = row * vectors, (row + 1) * vectors
+            so_far, total = Variable(source[first]), Variable(source[first])
+            so_far.value = source[first]
+            for at in steps(first, end):
+                so_far.value = so_far.value.at_least(source[at])
+            highest = so_far.value.folded(Value.at_least)
+            for at in steps(first, end):
+                target[at] = raised = _Functions.exp(source[at] - highest)
+                total.value += raised
+            scale = Vectors(weights, FLOAT32, lanes).spread(row) / total.value.folded(operator.add)
+            for at in steps(first, end):
+                target[at] *= scale
+
+    return compiled(loop, 4)
 
 
 @lru_cache(maxsize=8)

@@ -44,7 +44,7 @@ class Value:
     def like(self, other: "Value | float") -> "Value":
         return other if isinstance(other, Value) else Value(self.code, self.ir.type(other))
 
-    def at_least(self, bound: float) -> "Value":
+    def at_least(self, bound: "Value | float") -> "Value":
         return self._unless("<", bound)
 
     def at_most(self, bound: "Value | float") -> "Value":
@@ -52,6 +52,15 @@ class Value:
 
     def first(self) -> "Value":
         return Value(self.code, self.code.extract_element(self.ir, INT32(0)))
+
+    def folded(self, join: Callable[["Value", "Value"], "Value"]) -> "Value":
+        """All its lanes joined, in every lane. Their number must be a power of two."""
+        found, lanes = self, self.ir.type.count
+        for bit in range(lanes.bit_length() - 1):
+            swap = ir.VectorType(INT32, lanes)([lane ^ 1 << bit for lane in range(lanes)])
+            swapped = self.code.shuffle_vector(found.ir, found.ir, swap)
+            found = join(found, Value(self.code, swapped))
+        return found
 
     def widened(self) -> "Value":
         vector = ir.VectorType(FLOAT64, self.ir.type.count)

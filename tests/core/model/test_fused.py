@@ -3,7 +3,13 @@ import numpy as np
 import pytest
 import torch
 
-from forewarn.core.model.fused import elementwise, row_norms, sums_by_index, weighted_rows
+from forewarn.core.model.fused import (
+    elementwise,
+    row_norms,
+    sums_by_index,
+    weighted_rows,
+    weighted_softmax,
+)
 
 WIDTHS = [1, 6, 16, 48]
 
@@ -44,6 +50,15 @@ def test_a_formula_gives_the_same_compiled_as_through_torch(width, days):
     expected = elementwise(xp, mixed, width, *map(torch.tensor, arrays))
     for ours, torchs in zip(elementwise(np, mixed, width, *arrays), expected, strict=True):
         np.testing.assert_allclose(ours, torchs, atol=1e-6)
+
+
+@pytest.mark.parametrize("width", [*WIDTHS, 24, 256])
+@pytest.mark.parametrize(("scale", "shift"), [(3, 0), (3, -500), (1000, 0)])
+def test_the_softmax_is_torchs_and_a_nan_spoils_its_own_row_alone(width, scale, shift):
+    logits, weights = random(4, 9, width) * scale + shift, random(4, 9)
+    logits[1, 2, -1] = logits[2, 3, 0] = np.nan
+    expected = weighted_softmax(xp, torch.tensor(logits), torch.tensor(weights))
+    np.testing.assert_allclose(weighted_softmax(np, logits, weights), expected, atol=2e-6)
 
 
 @pytest.mark.parametrize("width", WIDTHS)
