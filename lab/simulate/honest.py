@@ -28,7 +28,7 @@ class Honest:
         ]
         self._whole = {id(day): (n, host_days[n]) for n, day in enumerate(self._shown)}
         self._kept: dict[tuple[int, int], Examples] = {}
-        self._kept_for: tuple[int, bytes | None] | None = None
+        self._kept_for: tuple[int, bool, bytes | None] | None = None
 
     def __call__(
         self, assignment: Assignment, random: np.random.Generator, noise: float = 1
@@ -44,7 +44,7 @@ class Honest:
             return self._kept[key]
 
         spec = assignment.policy.model
-        wanted = (spec.window, assignment.version.salt if spec.embedding else None)
+        wanted = (spec.window, spec.pattern, assignment.version.salt if spec.embedding else None)
         if wanted != self._kept_for:
             self._kept, self._kept_for = {}, wanted
         return noised_update(assignment, self._shown.copy, best_device(), normal, examples)

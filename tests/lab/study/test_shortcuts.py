@@ -20,6 +20,7 @@ from forewarn.lab.simulate.plain import Learner, federate, final_version
 from forewarn.lab.study.race import Network
 from forewarn.lab.study.splits import by_host, by_time
 from forewarn.lab.study.training import train, without_sketch
+from support.host_days import random_host_days
 
 LOGS = list(World().organisations(4))
 
@@ -106,3 +107,14 @@ def test_the_generator_is_seeded_and_reaches_the_papers_shape():
         signatures.update(alert.signature for alert in log)
     assert (len(sizes), len(signatures)) == (ORGANISATIONS, SIGNATURES) == (5419, 1465)
     assert sum(sorted(sizes)[-ORGANISATIONS // 10 :]) > 0.35 * sum(sizes)
+
+
+def test_kept_examples_do_not_pass_to_a_model_that_reads_others():
+    def trained(*names):
+        members = [Honest(random_host_days(5, seed)) for seed in range(3)]
+        for name in names:
+            made = federate([members], Policy(model=MODELS[name], slots=1), 0, salt=bytes(16))
+            weights = final_version(made).model.weights
+        return weights
+
+    np.testing.assert_array_equal(trained("paper", "large"), trained("large"))
