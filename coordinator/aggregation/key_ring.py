@@ -85,7 +85,7 @@ class KeyRing:
         epochs = {one: self.reports.latest[one].epochs.keys() for one in key.holders}
 
         def turn(one: str) -> tuple[int, bool]:
-            held = len(epochs[one] - {key})
+            held = min(len(epochs[one] - {key}), MAX_EPOCHS)
             return max(held, MAX_EPOCHS - 2), one not in self._spoilers | self._objectors
 
         first = (one for one in epochs if turn(one) < turn(holder))
@@ -176,11 +176,13 @@ class KeyRing:
         for share in key.shares:
             holder = share.holder
             signed = latest[holder].epochs if holder in offers else {}
-            if any(one in signed and share in one.shares for one in (key, *self._withdrawn)):
-                # It may have spent its share on a proposal that was withdrawn meanwhile.
+            spent = holder not in offers or offers[holder].share != share
+            # It may have spent its share on a proposal that was withdrawn meanwhile.
+            uses = (key, *self._withdrawn) if spent else (key,)
+            if any(one in signed and share in one.shares for one in uses):
                 overtaken |= key not in signed
                 self._objectors.discard(holder)
-            elif holder not in offers or offers[holder].share != share:
+            elif spent:
                 absent.add(holder)
             elif latest[holder].said.objection:
                 objecting.add(holder)
