@@ -153,7 +153,8 @@ class Attackers:
             source = sources.admit(Source(address, pace.alerts, now))
         elif (lessons := pace.lessons + abs(now - pace.last_lesson) / SECONDS_PER_LESSON) >= 1:
             pace.lessons, pace.last_lesson = min(lessons, LESSONS_AT_ONCE) - 1, now
-            sources.expire_legs(source, before)
+            if may_expire:
+                sources.expire_legs(source, before)
             facts = _facts(source, int(now), swept)
             facts[ACTUAL] = id_
             self._signatures.learn(facts)

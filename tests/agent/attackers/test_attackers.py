@@ -164,6 +164,13 @@ def test_an_idle_source_lets_go_of_an_expired_host_within_a_day():
     assert [visit.host for visit in attackers.predict(own[0].src).path] == ["10.0.0.2"]
 
 
+def test_a_leap_that_is_taken_back_expires_nothing_of_a_source():
+    strays = [alert(100 * 86_400 + n, 1, "10.0.0.99") for n in range(5)]
+    after = [alert(6000 + n, 1, "10.0.0.98") for n in range(5)]
+    attackers = analysed([*minutes(100, "10.0.0.2"), *strays, *after]).attackers
+    assert sum(visit.alerts for visit in attackers.predict(ATTACKER).path) == 109
+
+
 def test_contexts_whose_numbers_differ_as_their_facts_do_share_no_row():
     ranker = Ranker([Context(OWN_FACTS), Context(OWN_FACTS)], OWN_FACTS + 1, rows=1024)
     for fact in range(16):
