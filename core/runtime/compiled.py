@@ -12,7 +12,9 @@ import hashlib
 import inspect
 import os
 import pickle
+import pkgutil
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,6 +34,7 @@ Result = TypeVar("Result")
 
 CACHE_LINE = 64
 
+_IN_CHILD = "FOREWARN_FILLS_CACHE"
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 _OPTIONS = {
     "error_model": "numpy",
@@ -86,7 +89,8 @@ def kernel(function: Function) -> Function:
     """Compiles a function for the types that its parameters are annotated with."""
     annotations = [one.annotation for one in inspect.signature(function).parameters.values()]
     types = tuple(_SCALARS.get(one) or one.__metadata__[0] for one in annotations)
-    folder = _cache_folder(Path(inspect.getfile(function)).parent)
+    package = function.__module__.rpartition(".")[0]
+    folder = _cache_folder(Path(inspect.getfile(function)).parent, package)
     if folder is not None:
         numba.config.CACHE_DIR = str(folder)
         try:
@@ -109,7 +113,7 @@ def bound(compiled: Callable[..., Result], *arrays: NDArray[Any]) -> Callable[..
 
 
 @cache
-def _cache_folder(sources: Path) -> Path | None:
+def _cache_folder(sources: Path, package: str) -> Path | None:
     """Named after all the sources, as Numba notices changes to a kernel's own file only."""
     files = [Path(__file__), *sorted(sources.glob("*.py"))]
     digest = hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
@@ -120,9 +124,18 @@ def _cache_folder(sources: Path) -> Path | None:
         if folder.stat().st_uid == os.geteuid() and os.access(folder, os.W_OK):
             if not any(folder.iterdir()):
                 _explain_wait("This takes some seconds, the first time only.")
+                _fill_cache(sources, package)
             return folder
     _explain_wait("Every start will, until XDG_CACHE_HOME names a folder that is this user's own.")
     return None
+
+
+def _fill_cache(sources: Path, package: str) -> None:
+    """In a child, as a process that has compiled holds 50 MB more for as long as it lives."""
+    if package and _IN_CHILD not in os.environ:
+        modules = ", ".join(f"{package}.{one.name}" for one in pkgutil.iter_modules([str(sources)]))
+        command = [sys.executable, "-P", "-c", f"import {modules}"]
+        subprocess.run(command, env=os.environ | {_IN_CHILD: "1"}, capture_output=True, check=False)
 
 
 @cache

@@ -38,6 +38,15 @@ def test_a_kernel_is_compiled_once_and_again_when_a_file_beside_it_changes(start
     assert [start(), start(), start(factor=5)] == ["6 compiled", "6 loaded", "15 compiled"]
 
 
+def test_a_packages_kernels_are_compiled_in_a_child_that_takes_the_memory_with_it(tmp_path):
+    (package := tmp_path / "package").mkdir()
+    (package / "scaling.py").write_text(KERNEL)
+    (tmp_path / "factor.py").write_text("FACTOR = 2")
+    places = {"CACHE_DIRECTORY": str(tmp_path / "cache"), "PYTHONPATH": str(tmp_path)}
+    command = [sys.executable, "-c", "import package.scaling"]
+    assert subprocess.check_output(command, env=os.environ | places, text=True) == "6 loaded\n"
+
+
 def test_a_cache_that_was_cut_short_is_thrown_away(start, tmp_path):
     start()
     (index,) = (tmp_path / "cache").rglob("*.nbi")
