@@ -19,6 +19,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast
 
@@ -34,7 +35,7 @@ Result = TypeVar("Result")
 
 CACHE_LINE = 64
 
-_IN_CHILD = "FOREWARN_FILLS_CACHE"
+_filling: list[str] = []
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 _OPTIONS = {
     "error_model": "numpy",
@@ -124,18 +125,26 @@ def _cache_folder(sources: Path, package: str) -> Path | None:
         if folder.stat().st_uid == os.geteuid() and os.access(folder, os.W_OK):
             if not any(folder.iterdir()):
                 _explain_wait("This takes some seconds, the first time only.")
-                _fill_cache(sources, package)
+                _fill_cache(package)
             return folder
     _explain_wait("Every start will, until XDG_CACHE_HOME names a folder that is this user's own.")
     return None
 
 
-def _fill_cache(sources: Path, package: str) -> None:
+def _fill_cache(package: str) -> None:
     """In a child, as a process that has compiled holds 50 MB more for as long as it lives."""
-    if package and _IN_CHILD not in os.environ:
-        modules = ", ".join(f"{package}.{one.name}" for one in pkgutil.iter_modules([str(sources)]))
-        command = [sys.executable, "-P", "-c", f"import {modules}"]
-        subprocess.run(command, env=os.environ | {_IN_CHILD: "1"}, capture_output=True, check=False)
+    if _filling:
+        _filling.append(package)
+    elif package:
+        code = f"import {__name__}; {__name__}.{_import_whole.__name__}({package!r})"
+        subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, check=False)
+
+
+def _import_whole(first: str) -> None:
+    _filling.append(first)
+    for package in _filling:  # It grows, as imports lead to other packages with kernels.
+        for module in pkgutil.iter_modules(import_module(package).__path__):
+            import_module(f"{package}.{module.name}")
 
 
 @cache

@@ -38,13 +38,14 @@ def test_a_kernel_is_compiled_once_and_again_when_a_file_beside_it_changes(start
     assert [start(), start(), start(factor=5)] == ["6 compiled", "6 loaded", "15 compiled"]
 
 
-def test_a_packages_kernels_are_compiled_in_a_child_that_takes_the_memory_with_it(tmp_path):
-    (package := tmp_path / "package").mkdir()
-    (package / "scaling.py").write_text(KERNEL)
-    (tmp_path / "factor.py").write_text("FACTOR = 2")
+def test_all_the_kernels_of_packages_are_compiled_in_a_child(tmp_path):
+    sources = {"factor": "FACTOR = 2", "outer/one": KERNEL + "import inner.one"}
+    for name, text in (sources | {"inner/one": KERNEL, "inner/two": KERNEL}).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / f"{name}.py").write_text(text)
     places = {"CACHE_DIRECTORY": str(tmp_path / "cache"), "PYTHONPATH": str(tmp_path)}
-    command = [sys.executable, "-c", "import package.scaling"]
-    assert subprocess.check_output(command, env=os.environ | places, text=True) == "6 loaded\n"
+    command = [sys.executable, "-c", "import outer.one, inner.two"]
+    assert subprocess.check_output(command, env=os.environ | places, text=True) == "6 loaded\n" * 3
 
 
 def test_a_cache_that_was_cut_short_is_thrown_away(start, tmp_path):
