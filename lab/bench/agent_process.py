@@ -21,7 +21,7 @@ from forewarn.agent.federation.trainer import CHILD_MODULE, framed
 from forewarn.agent.places import SOCKET_NAME
 from forewarn.agent.storage.database import DATABASE_NAME
 from forewarn.core.privacy.policy import Policy
-from forewarn.core.runtime.clock import DAY, WALL_CLOCK
+from forewarn.core.runtime.clock import DAY, Clock
 from forewarn.core.runtime.errors import ForewarnError
 from forewarn.lab.bench import usage
 from forewarn.lab.bench.contribution import first_job
@@ -127,7 +127,8 @@ def member_agent() -> Iterator[MeasuredAgent]:
         with rig.client("measured") as client:
             rig.wait_for(lambda: client.status().model_version, "a first version")
         rig.stop(*names)
-        rig.clocks["measured"] = WALL_CLOCK
+        # By this clock it joined long ago. A newcomer keeps no alerts for training at first.
+        rig.clocks["measured"] = Clock(now := time.time(), now)
         rig.start("measured")
         with rig.client("measured") as client:
             pid, socket = rig.processes["measured"].pid, rig.folder / "measured" / SOCKET_NAME
