@@ -6,7 +6,7 @@ import msgspec
 
 from forewarn.agent.alert import Alert
 
-BATCH_ALERTS = 500
+BATCH_ALERTS = 2000
 QUICK_BYTES = 4096
 """What is parsed and stored in about a millisecond, so that predictions do not wait."""
 LONG_BACKLOG = 2000

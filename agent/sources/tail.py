@@ -32,7 +32,7 @@ EXPORT_SETTLE_SECONDS = 2.0
 MAX_SETTLE_SECONDS = 60.0
 """For a log that only overlaps an earlier one, and may never stop growing."""
 
-_MAX_READ = 1 << 18
+_MAX_READ = 1 << 20
 _QUICK_ROWS = 20
 _NO_END = 1 << 62
 Result = TypeVar("Result")

@@ -28,6 +28,8 @@ CREATE TABLE skipped (cause TEXT PRIMARY KEY, count INTEGER NOT NULL) WITHOUT RO
 CREATE TABLE forgetting (id INTEGER PRIMARY KEY, host TEXT, alerts INTEGER, done INTEGER)
 """
 _WAL_BYTES = 16 << 20
+# A member's batch changes a page for each of its hosts, and they should all fit.
+_CACHE_KIB = 8 << 10
 _ALERTS_PER_DELETE = 200
 _NONE = msgspec.msgpack.encode([])
 
@@ -57,7 +59,8 @@ class Store:
             mark_restored(state)
         self.connection = open_database(self._path, _SCHEMA, FORMAT, cure)
         self.connection.executescript(
-            f"PRAGMA secure_delete = ON; PRAGMA journal_size_limit = {_WAL_BYTES}; {outbox.SCHEMA}"
+            f"PRAGMA secure_delete = ON; PRAGMA journal_size_limit = {_WAL_BYTES}; "
+            f"PRAGMA cache_size = -{_CACHE_KIB}; {outbox.SCHEMA}"
         )
         self.connection.execute(FACTS_TABLE)
         record_restore(state, self.connection)

@@ -181,7 +181,8 @@ async def test_a_backlog_comes_in_small_batches_that_say_what_waits(agent, log):
     first, *_, last = (batch for batch in agent.batches if batch.alerts)
     assert first.behind and first.backlog == pytest.approx(5000, rel=0.1)
     assert not last.behind
-    assert len(first.alerts) < 20 and 400 < max(len(batch.alerts) for batch in agent.batches) < 600
+    assert len(first.alerts) < 20
+    assert 1600 < max(len(batch.alerts) for batch in agent.batches) < 2400
 
 
 async def test_a_bad_line_is_counted_and_one_sample_is_logged(agent, log):
