@@ -185,6 +185,34 @@ def test_a_holder_is_not_blamed_for_signing_a_proposal_as_it_was_withdrawn(monke
     assert federation.key.epoch != first
 
 
+def test_signing_withdrawn_proposals_does_not_excuse_a_holder_that_still_offers_that_share():
+    federation = without_agents(3)
+    key, (cheat, *_) = federation.key, serving(federation)
+    cheat.party._new_secrets = lambda unused: cheat.party._next
+    cheat.party.approve_only(frozenset(map(str, range(9))))  # So that it is tried first.
+    clocks = {one.party: slow_clock(one) for one in federation.holders if one is not cheat}
+    cheat.party.rotate()
+    federation.run(600)
+    slow_clock(cheat)
+    withdrawn = federation.coordinator.holders.ring._withdrawn
+    cheat.party._served = lambda: [key, withdrawn[-1]]
+    for party, receive in clocks.items():
+        party.receive = receive
+    federation.run(2 * 3600)
+    assert federation.key != key and cheat.fingerprint not in federation.key.holders
+
+
+def test_a_holder_that_claims_to_be_over_full_does_not_cost_a_full_one_its_working_epoch():
+    federation = without_agents(3, keyholders=2)
+    key, (cheat, good) = federation.key, serving(federation)
+    false = [replace(key, issued=key.issued - 1 - n) for n in range(m.MAX_EPOCHS)]
+    cheat.party._served = lambda: [*false, key]
+    slow_clock(cheat)
+    good.party.rotate()
+    federation.run(5 * 3600)
+    assert len(good.party.epochs) == m.MAX_EPOCHS and good.party.epochs[0].key == key
+
+
 def test_a_rotation_also_retires_the_epoch_of_a_holder_that_is_long_silent():
     federation = without_agents(3)
     first, (asker, silent) = federation.key.epoch, serving(federation)
