@@ -124,9 +124,9 @@ def init(
         say(f"No other machine can join that. If one must, remove {state} and give --broker.")
     say(f"Give {for_broker} to the broker, and start `forewarn coordinator run`.")
     say(
-        f"{token_folder} has a token for each of {', '.join(tokens)}, good for {hours} hours. The "
-        "key holders that run `forewarn keyholder init TOKEN` before the first member joins hold "
-        "the keys, and a majority of them opens a sum."
+        f"{token_folder.absolute()} has a token for each of {', '.join(tokens)}, good for "
+        f"{hours} hours. The key holders that run `forewarn keyholder init TOKEN` before the first "
+        "member joins hold the keys, and a majority of them opens a sum."
     )
     if out is None:
         say("This is the first key holder's token:")
