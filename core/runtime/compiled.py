@@ -137,7 +137,8 @@ def _fill_cache(package: str) -> None:
         _filling.append(package)
     elif package:
         code = f"import {__name__}; {__name__}.{_import_whole.__name__}({package!r})"
-        subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, check=False)
+        with suppress(OSError):  # Then this process compiles, and fills the cache itself.
+            subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, check=False)
 
 
 def _import_whole(first: str) -> None:

@@ -48,6 +48,16 @@ def test_all_the_kernels_of_packages_are_compiled_in_a_child(tmp_path):
     assert subprocess.check_output(command, env=os.environ | places, text=True) == "6 loaded\n" * 3
 
 
+def test_kernels_are_cached_though_no_child_can_be_started(tmp_path):
+    (tmp_path / "factor.py").write_text("FACTOR = 2")
+    (tmp_path / "outer").mkdir()
+    (tmp_path / "outer/one.py").write_text(KERNEL)
+    places = {"CACHE_DIRECTORY": str(tmp_path / "cache"), "PYTHONPATH": str(tmp_path)}
+    command = [sys.executable, "-c", "import sys; sys.executable += '-gone'; import outer.one"]
+    said = [subprocess.check_output(command, env=os.environ | places, text=True) for _ in range(2)]
+    assert said == ["6 compiled\n", "6 loaded\n"]
+
+
 def test_a_cache_that_was_cut_short_is_thrown_away(start, tmp_path):
     start()
     (index,) = (tmp_path / "cache").rglob("*.nbi")
