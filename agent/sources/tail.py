@@ -295,7 +295,7 @@ class Tail(Feed):
         self._keep(alerts, due, at_once=ended and self._caught_up and not self._is_archive)
 
     def _read_size(self, wanted: int) -> int:
-        if not wanted and self._seen[1] - self.cursor.offset > 8 * _MAX_READ:
+        if not wanted and self._seen[1] - self.cursor.offset > 2 * _MAX_READ:
             wanted = BATCH_ALERTS  # Few alerts among many other events.
         if not self.cursor.offset or not self._bytes_per_alert:
             return QUICK_BYTES
