@@ -78,14 +78,14 @@ class KeyRing:
 
     def proposal_for(self, holder: str) -> EpochKey | None:
         """A holder keeps only a few epochs, so signing in vain again and again would push out the
-        one that works. Those who spoiled the last one sign first, and one that is nearly full last:
-        that much is known after a restart too."""
+        one that works. Those who spoiled the last one sign first, and one that is nearly full last.
+        Only the latter is known after a restart."""
         if (key := self.proposal) is None or holder not in key.holders:
             return key
         epochs = {one: self.reports.latest[one].epochs.keys() for one in key.holders}
 
         def turn(one: str) -> tuple[int, bool]:
-            held = min(len(epochs[one] - {key}), MAX_EPOCHS)
+            held = min(sum(not other.drill for other in epochs[one] - {key}), MAX_EPOCHS)
             return max(held, MAX_EPOCHS - 2), one not in self._spoilers | self._objectors
 
         first = (one for one in epochs if turn(one) < turn(holder))
@@ -171,7 +171,7 @@ class KeyRing:
 
     def _stands(self, key: EpochKey, offers: dict[str, Offer], threshold: int, now: float) -> bool:
         """Whether it can still be signed. One that is objected to stays, if no other will do."""
-        latest, absent, objecting = self.reports.latest, set(), set()
+        latest, absent, objecting, mute = self.reports.latest, set(), set(), set()
         overtaken = False
         for share in key.shares:
             holder = share.holder
@@ -186,10 +186,12 @@ class KeyRing:
                 absent.add(holder)
             elif latest[holder].said.objection:
                 objecting.add(holder)
+            elif self.proposal_for(holder):
+                mute.add(holder)
         self._objectors |= objecting
         if abs(now - key.issued) >= _PROPOSAL_SECONDS:
             # Else a passing outage would make spoilers of all, and the real one would be no worse.
-            self._spoilers = absent | objecting or self._spoilers
+            self._spoilers = absent | objecting | mute or self._spoilers
             return False
         self._spoilers |= absent | objecting
         others_will_do = objecting and len(offers.keys() - self._spoilers) >= threshold

@@ -213,6 +213,20 @@ def test_a_holder_that_claims_to_be_over_full_does_not_cost_a_full_one_its_worki
     assert len(good.party.epochs) == m.MAX_EPOCHS and good.party.epochs[0].key == key
 
 
+def test_a_holder_that_neither_signs_nor_objects_is_passed_over():
+    federation = without_agents(3)
+    key, (good, _) = federation.key, serving(federation)
+    (mute,) = [one for one in federation.holders if one not in serving(federation)]
+    mute.party._join_epoch = lambda key, now: None
+    mute.party.approve_only(frozenset(map(str, range(9))))  # So that it is tried first.
+    federation.run(240)
+    good.party.rotate()
+    federation.run(600)
+    assert mute.fingerprint in federation.coordinator.holders.ring.proposal.holders
+    federation.run(3600)
+    assert federation.key != key and mute.fingerprint not in federation.key.holders
+
+
 def test_a_rotation_also_retires_the_epoch_of_a_holder_that_is_long_silent():
     federation = without_agents(3)
     first, (asker, silent) = federation.key.epoch, serving(federation)
