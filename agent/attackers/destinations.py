@@ -36,6 +36,8 @@ class Destinations:
             return inet_ntoa(number.to_bytes(4))
         return self.names[number][0] if number in self.names else None
 
-    def expire(self, before: float) -> None:
-        while self.names and next(iter(self.names.values()))[1] < before:
-            self.names.popitem(last=False)
+    def expire(self, before: float, now: float) -> None:
+        while self.names and not before <= next(iter(self.names.values()))[1] <= now:
+            name, seen = self.names.popitem(last=False)[1]
+            if seen > now:  # Dated by a jump that was taken back.
+                self.note(name, now)

@@ -240,10 +240,12 @@ class Ranker:
         values = self._cells["value"][:, 1:]
         self._cells[:, 1:][(values == value) | (values > _STEP // 2)] = 0
 
-    def expire(self, before: float) -> None:
+    def expire(self, before: float, now: float) -> None:
         self._catch_up()
         used = np.flatnonzero(self._cells["seen"][:, 0])
-        rows, places = np.nonzero(self._cells["seen"][used] < before)
+        # A jump that was taken back leaves cells that are dated ahead.
+        seen = self._cells["seen"][used] = np.minimum(self._cells["seen"][used], int(now))
+        rows, places = np.nonzero(seen < before)
         self._cells[used[rows], places] = 0
         self._close_gaps()
 

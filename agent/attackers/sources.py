@@ -1,7 +1,8 @@
 """What each source has sent to whom, packed, in bounded memory."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
 
 import msgspec
 
@@ -11,7 +12,7 @@ from forewarn.core.runtime.compiled import ByteArray, Bytes, bound, kernel
 
 MOST_LEGS = 512
 MEAN_LEGS = 6
-_EXPIRY_ROUNDS = 32
+_EXPIRED_AT_ONCE = 32
 _SWEEP_LEGS = 16
 """A sweep seldom comes back, so only so many legs are searched for it."""
 
@@ -90,34 +91,32 @@ class Sources:
             self._bytes += _LEG_BYTES
             self._make_room()
 
-    def drop_legs(self, source: Source, unwanted: Callable[[Leg], bool]) -> None:
-        kept = bytearray().join(_LEG.pack(*leg) for leg in source.legs() if not unwanted(leg))
-        self._bytes += len(kept) - len(source.packed)
-        source.packed = kept
-
     def forget(self, address: str, number: int) -> None:
         if (source := self.roster.get(address)) is not None:
             self.remove(source)
         spelled = _DESTINATION.pack(number)
         for source in self.roster:
             if spelled in source.packed:
-                self.drop_legs(source, lambda leg: leg[0] == number)
+                self._set_legs(source, (leg for leg in source.legs() if leg[0] != number))
             if number in (source.destination, source.earlier_destination):
                 source.earlier_destination = -1
                 source.destination = -1 if source.destination == number else source.destination
 
-    def expire(self, before: float) -> None:
+    def expire(self, before: float, now: float) -> None:
         """Some of those that have been idle for too long."""
-        for _ in range(_EXPIRY_ROUNDS):
-            if not (idle := [s for s in self.roster.stalest_of_each_kind() if s.seen < before]):
-                break
-            for source in idle:
-                self.remove(source)
+        for source in self.roster.idle(before, now, _EXPIRED_AT_ONCE):
+            self.remove(source)
 
-    def expire_legs(self, source: Source, before: float) -> None:
+    def expire_legs(self, source: Source, before: float, now: float) -> None:
         """The earlier destination goes with its last leg."""
-        if source.packed and _LEG.unpack_from(source.packed)[-1] < before:
-            self.drop_legs(source, lambda leg: leg[-1] < before)
+        if source.packed and not before <= _LEG.unpack_from(source.packed)[-1] <= now:
+            # A jump that was taken back leaves legs that are dated ahead.
+            kept = (
+                (destination, signature, alerts, min(first, now), min(last, now))
+                for destination, signature, alerts, first, last in source.legs()
+                if last >= before
+            )
+            self._set_legs(source, sorted(kept, key=itemgetter(-1)))
         packed, earlier = source.packed, source.earlier_destination
         if earlier >= 0 and self._find_leg(packed, _DESTINATION.pack(earlier), MOST_LEGS) < 0:
             source.earlier_destination = -1
@@ -126,6 +125,11 @@ class Sources:
         self.roster.remove(source.name)
         self.by_key.pop(address_key(source.name), None)
         self._bytes -= len(source.packed)
+
+    def _set_legs(self, source: Source, legs: Iterable[Leg]) -> None:
+        packed = bytearray().join(_LEG.pack(*leg) for leg in legs)
+        self._bytes += len(packed) - len(source.packed)
+        source.packed = packed
 
     def _make_room(self) -> None:
         while self._bytes > self._most_bytes or len(self.roster) > self._limit:

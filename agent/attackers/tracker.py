@@ -49,7 +49,7 @@ _EXPIRE_EVERY = 32
 
 class Pace(msgspec.Struct, array_like=True, gc=False):
     alerts: int = 0
-    last_wipe: float = 0.0
+    wiped_before: float = 0.0
     lessons: float = LESSONS_AT_ONCE
     """How many may be taken now."""
     last_lesson: float = 0.0
@@ -76,7 +76,7 @@ class Attackers:
 
     def observe(self, alert: Alert, now: float, swept: bool) -> None:
         site = self._site()
-        self.alerts.call(alert, now, swept, site.latest, site.traffic.clock.may_expire)
+        self.alerts.call(alert, now, swept, site.latest, site.kept_from)
 
     def predict(self, address: str, k: int = 3) -> SourceForecast:
         if (source := self.sources.roster.get(address)) is None:
@@ -137,24 +137,23 @@ class Attackers:
             for source in part.sources:
                 self._sources.admit(source)
 
-    def _follow(self, alert: Alert, now: float, swept: bool, id_: int, may_expire: bool) -> None:
-        pace, before = self._pace, now - self._site().retention
+    def _follow(self, alert: Alert, now: float, swept: bool, id_: int, before: float) -> None:
+        pace = self._pace
         pace.alerts += 1
-        if not pace.alerts % _EXPIRE_EVERY and may_expire:
+        if not pace.alerts % _EXPIRE_EVERY:
             self._expire(now, before)
         if (address := alert.src) is None or not (name := destination_of(alert)):
             return
         sources, destination = self._sources, self._destinations.note(name, now)
         source = sources.roster.get(address)
-        if source is not None and source.seen < before and may_expire:
+        if source is not None and source.seen < before:
             sources.remove(source)  # On a quiet site, it may be back before its turn to expire.
             source = None
         if source is None:
             source = sources.admit(Source(address, pace.alerts, now))
         elif (lessons := pace.lessons + abs(now - pace.last_lesson) / SECONDS_PER_LESSON) >= 1:
             pace.lessons, pace.last_lesson = min(lessons, LESSONS_AT_ONCE) - 1, now
-            if may_expire:
-                sources.expire_legs(source, before)
+            sources.expire_legs(source, before, now)
             facts = _facts(source, int(now), swept)
             facts[ACTUAL] = id_
             self._signatures.learn(facts)
@@ -200,14 +199,14 @@ class Attackers:
         return iso_time(self._site().traffic.clock.on_calendar(time))
 
     def _expire(self, now: float, before: float) -> None:
-        self._sources.expire(before)
-        self._destinations.expire(before)
-        if abs(now - self._pace.last_wipe) > DAY:
-            self._pace.last_wipe = now
-            self._hosts.expire(before)
-            self._signatures.expire(before)
+        self._sources.expire(before, now)
+        self._destinations.expire(before, now)
+        if abs(before - self._pace.wiped_before) > DAY:
+            self._pace.wiped_before = before
+            self._hosts.expire(before, now)
+            self._signatures.expire(before, now)
             for source in self._sources.roster:
-                self._sources.expire_legs(source, before)
+                self._sources.expire_legs(source, before, now)
 
     def _arrays(self) -> list[NDArray[Any]]:
         return [*self._hosts.arrays(), *self._signatures.arrays()]

@@ -105,9 +105,9 @@ class Forecaster:
             local.learn(host, period.without_shared.count)
         if is_new:
             site.make_room()
-        if not step % _EXPIRE_EVERY and site.traffic.clock.may_expire:
+        if not step % _EXPIRE_EVERY:
             site.expire_hosts()
-            self.novelties.call(time, None)
+            self.novelties.call(time, site.kept_from)
         if learn:
             site.watch.open_trial(time, step)
         if shared is not None and trial is not None:
@@ -251,14 +251,14 @@ class Forecaster:
         self._trust, self._scoreboard = head.trust, head.scoreboard
         self._use_model(self._version)
 
-    def _learn_novelty(self, time: float, new: tuple[Alert, bytes, str] | None) -> None:
+    def _learn_novelty(self, time: float, new: tuple[Alert, bytes, str] | float) -> None:
         """An alert that was new to its host, with the host's `had` and `senders` before it.
-        Without one, it is time to let go of idle senders."""
-        if new is not None:
+        Or a time, to let go of the senders that have been idle since before it."""
+        if isinstance(new, tuple):
             alert, ids, senders = new
             had = self.site.signatures.names(unpack_ids(ids, _LEARNED_HAD))
             self._new.learn(had, alert.signature, alert.src, last_of(senders), time)
-        elif self._new.expire(time, self.site.retention):
+        elif self._new.expire(new, time):
             self._answers.drop_rankings()
 
     def _use_model(self, version: SharedVersion | None) -> None:

@@ -18,7 +18,12 @@ class Counted(Protocol):
     """None in a snapshot that does not say: there, four alerts established an entry."""
 
 
+class Dated(Counted, Protocol):
+    seen: float
+
+
 Entry = TypeVar("Entry", bound=Counted)
+DatedEntry = TypeVar("DatedEntry", bound=Dated)
 
 
 class Roster(Generic[Entry]):
@@ -60,8 +65,19 @@ class Roster(Generic[Entry]):
         """The last to arrive is spared, as it is in use."""
         return _first(self._passing if len(self._passing) > 1 else self._established)
 
-    def stalest_of_each_kind(self) -> list[Entry]:
-        return [_first(table) for table in (self._passing, self._established) if table]
+    def idle(
+        self: "Roster[DatedEntry]", before: float, now: float, most: int
+    ) -> Iterator[DatedEntry]:
+        """Up to so many of each kind, last seen before that time. The caller removes each."""
+        for table in (self._passing, self._established):
+            for _ in range(most):
+                if not table or before <= (entry := _first(table)).seen <= now:
+                    break
+                if entry.seen < before:
+                    yield entry
+                else:  # Dated by a jump that was taken back, it would shield all those behind it.
+                    entry.seen = now
+                    table.move_to_end(entry.name)
 
     def remove(self, name: str) -> None:
         self._all.pop(name, None)

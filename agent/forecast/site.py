@@ -18,7 +18,7 @@ SWEEP_SECONDS_PER_HOST = 10.0
 """A signature sweeps once it has reached so many new hosts more than this pace allows."""
 
 # Not so many hosts expire at once that the agent pauses.
-_EXPIRY_ROUNDS = 32
+_EXPIRED_AT_ONCE = 32
 
 
 class Site:
@@ -38,6 +38,11 @@ class Site:
         self.latest = 0
         """The id of the signature that was last recorded."""
         self.on_drop: Callable[[Host], None] = lambda host: None
+
+    @property
+    def kept_from(self) -> float:
+        """What has been idle since before this time has expired."""
+        return self.traffic.clock.trusted - self.retention
 
     def host(self, name: str) -> Host:
         """An unknown host comes as it will be admitted, if the next alert is its first."""
@@ -90,9 +95,11 @@ class Site:
 
     def expire_hosts(self) -> None:
         """Some of those that have been idle for too long."""
-        for _ in range(_EXPIRY_ROUNDS):
-            if not any(map(self._expire, self.hosts.roster.stalest_of_each_kind())):
-                break
+        for host in self.hosts.roster.idle(
+            self.kept_from, self.traffic.clock.now, _EXPIRED_AT_ONCE
+        ):
+            self._drop(host)
+            self.watch.forget(host.name)
 
     def restore_host(self, host: Host, watched: bytes | None) -> None:
         """Without its row of the watchlist, that is rebuilt from the host's last alerts."""
@@ -111,16 +118,6 @@ class Site:
             self._drop(host)
         self.hosts.forget_sender(address)
         self.watch.forget(address)
-
-    def _expire(self, host: Host) -> bool:
-        now = self.traffic.clock.now
-        if host.seen > now + self.retention:
-            # Seen by a clock that was far ahead, it would shield all the hosts behind it.
-            host.seen = now
-        if expired := now - host.seen > self.retention:
-            self._drop(host)
-            self.watch.forget(host.name)
-        return expired
 
     def _drop(self, host: Host) -> None:
         self.watch.set_row(host)

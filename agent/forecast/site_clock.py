@@ -57,7 +57,7 @@ class SiteClock(msgspec.Struct, gc=False):
     """The one that dated the last alert comes first."""
     jump: Jump = msgspec.field(default_factory=Jump)
     trusted_from: float = 0.0
-    """Nothing expires before this time, since a leap may yet be taken back."""
+    """Until this time, the last leap may yet be taken back."""
 
     def read(self, stated: float, present: float) -> float:
         """The site's time at an alert. `present` is the machine's."""
@@ -90,8 +90,9 @@ class SiteClock(msgspec.Struct, gc=False):
         return self.now - max(self._offsets())
 
     @property
-    def may_expire(self) -> bool:
-        return self.now >= self.trusted_from
+    def trusted(self) -> float:
+        """The time by which things expire: now, unless a leap to it may yet be taken back."""
+        return self.now if self.now >= self.trusted_from else self.jump.start
 
     def _offsets(self) -> list[float]:
         since = self.now - DAY

@@ -70,7 +70,7 @@ class Triage:
     def observe(self, alert: Alert, now: float) -> None:
         """The alert has been through `tuning`."""
         if now >= self._next_expiry:
-            self._expire(now)
+            self._expire()
         grouping = self._grouping
         if alert.host and (incident := grouping.observe(alert, alert.host, now)):
             self._announce(incident, now)
@@ -85,9 +85,8 @@ class Triage:
     ) -> IncidentList:
         """The best of those that were active in the log's last so many seconds."""
         site = self._forecaster.site
-        clock = site.traffic.clock
-        span = min(seconds, site.retention if clock.may_expire else inf)
-        found = list(self._grouping.casebook.since(clock.now - span, host))
+        start = max(site.traffic.clock.now - seconds, site.kept_from)
+        found = list(self._grouping.casebook.since(start, host))
         if self.marks and not noise:
             found = [one for one in found if self._mark_of(one) != "noise"]
         return self._list(heapq.nlargest(k, found, key=_by_score), len(found))
@@ -212,10 +211,10 @@ class Triage:
         marked = self.marks.get(incident.id)
         return marked.mark if marked and incident.score < ESCALATION * marked.score else None
 
-    def _expire(self, now: float) -> None:
+    def _expire(self) -> None:
         """At fixed times of the site's, so that a restart changes nothing."""
         site = self._forecaster.site
-        if site.traffic.clock.may_expire:
+        if (now := site.traffic.clock.trusted) >= self._next_expiry:
             every = min(site.retention / _EXPIRIES_PER_RETENTION, DAY)
             self._next_expiry = (now // every + 1) * every
             self._grouping.expire(self._next_expiry - every - site.retention)

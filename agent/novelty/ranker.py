@@ -88,9 +88,9 @@ class NewSignatures:
         """Hosts are never stored here, but the senders of alerts are."""
         self._learned.site.by_source.pop(address, None)
 
-    def expire(self, now: float, retention: float) -> bool:
-        """Forgets the senders that have been idle for so long, and says whether there were any."""
-        return self._learned.site.expire_sources(now, retention)
+    def expire(self, before: float, now: float) -> bool:
+        """Forgets the senders that were last seen before then, and says whether there were any."""
+        return self._learned.site.expire_sources(before, now)
 
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(self._learned)

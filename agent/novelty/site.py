@@ -61,9 +61,9 @@ class SiteCounts(msgspec.Struct, gc=False):
             self.mixture.learn(self._evidence(had, last_source), set(had), actual)
         self._count(had, signature, source, time)
 
-    def expire_sources(self, now: float, retention: float) -> bool:
-        """Whether any went. One from a clock that was far ahead must not shield the others."""
-        stale = takewhile(lambda item: abs(now - item[1].time) > retention, self.by_source.items())
+    def expire_sources(self, before: float, now: float) -> bool:
+        """Whether any went. One from a clock that was ahead must not shield the others."""
+        stale = takewhile(lambda item: not before <= item[1].time <= now, self.by_source.items())
         expired = [source for source, _ in stale]
         for source in expired:
             del self.by_source[source]

@@ -138,7 +138,7 @@ class ForecastLog:
     async def expire(self, retention_seconds: float) -> None:
         """By the site's clock. A line starts with its timestamp, so lines sort by time."""
         clock = self._live.forecaster.clock
-        if clock.may_expire and (since := clock.on_calendar(clock.now) - retention_seconds) > 0:
+        if (since := clock.on_calendar(clock.trusted) - retention_seconds) > 0:
             oldest = time.strftime("%Y-%m-%d", time.gmtime(since))
             start = b'{"timestamp":"%b' % oldest.encode()
             await blank_lines(self._file(), lambda line: line < start)

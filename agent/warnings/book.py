@@ -99,6 +99,14 @@ class Book:
     def whole_since(self) -> float:
         return self._entries[0].time if len(self._entries) == MAX_KEPT else 0.0
 
+    def date_back(self, now: float) -> None:
+        """After a jump is taken back, or those dated by it would shield the rest from expiry."""
+        for entry in self._entries:
+            entry.time = min(entry.time, now)
+        for pair, times in self._warned.items():
+            if max(times) > now:
+                self._warned[pair] = tuple(min(time, now) for time in times)
+
     def drop_before(self, time: float) -> None:
         while self._entries and self._entries[0].time < time:
             del self._entries[0]

@@ -23,7 +23,7 @@ _PAUSES_KEPT = 5
 _STARTS_KEPT = 6
 _SEQUELS_KEPT = 12
 _KEPT_PER_EPISODE = 0.98
-_EXPIRY_ROUNDS = 256
+_EXPIRED_AT_ONCE = 256
 
 
 class Remembered(msgspec.Struct, array_like=True, gc=False):
@@ -124,9 +124,10 @@ class Episodes:
         _touch(self.signatures, fired, now)
         return pair
 
-    def expire(self, before: float) -> None:
-        _expire(self.pairs, before)
-        _expire(self.hosts, before)
+    def expire(self, before: float, now: float) -> None:
+        for roster in (self.pairs, self.hosts):
+            for entry in roster.idle(before, now, _EXPIRED_AT_ONCE):
+                roster.remove(entry.name)
 
     def forget(self, address: str) -> None:
         self.hosts.remove(address)
@@ -171,11 +172,3 @@ def _admit(roster: Roster[Entry], entry: Entry, limit: int) -> Entry:
 def _touch(roster: Roster[Entry], entry: Entry, now: float) -> None:
     entry.alerts, entry.seen = entry.alerts + 1, now
     roster.touch(entry, may_establish=entry.alerts > 1)
-
-
-def _expire(roster: Roster[Entry], before: float) -> None:
-    for _ in range(_EXPIRY_ROUNDS):
-        if not (idle := [one for one in roster.stalest_of_each_kind() if one.seen < before]):
-            break
-        for entry in idle:
-            roster.remove(entry.name)

@@ -149,10 +149,10 @@ class Warner:
             pace.warned_until = min(pace.warned_until, now + HORIZON_SECONDS / 2)
             self._looks.clear()
             self._expire(now)
+            self._book.date_back(now)
         self._odds.learn(now)
-        if site.traffic.clock.may_expire:
-            self._episodes.expire(now - site.retention)
-            self._book.drop_before(now - site.retention)
+        self._episodes.expire(site.kept_from, now)
+        self._book.drop_before(site.kept_from)
 
     def _expire(self, now: float) -> None:
         for warning in self._book.expire(now):

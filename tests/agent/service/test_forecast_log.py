@@ -239,16 +239,15 @@ def test_a_dead_log_gives_no_chance_and_says_how_long_it_has_been_silent(agent):
 async def test_lines_past_the_retention_are_blanked_by_the_logs_own_clock(tmp_path, store):
     path = tmp_path / "forecasts.json"
     old, recent = (f'{{"timestamp":"2023-{month}-14T00:00:00"}}\n' for month in ("01", "11"))
-    path.write_text(old + recent)
     future = [replace(one, time=time.time() + 91 * 86_400) for one in cycle(100)]
     for alerts in (cycle(5) + future, cycle(5)):
+        path.write_text(old + recent)
         wired = Wired(tmp_path, store)
         for one in alerts:
             wired.live.analysis.observe(one)
-        assert {} not in events(path)
         await wired.log.expire(90 * 86_400)
-    assert events(path) == [{}, json.loads(recent)]
-    assert path.stat().st_size == len(old + recent)
+        assert events(path) == [{}, json.loads(recent)]
+        assert path.stat().st_size == len(old + recent)
 
 
 def test_the_file_and_its_one_predecessor_stay_within_the_limit_and_keep_their_mode(tmp_path):
