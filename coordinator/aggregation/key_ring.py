@@ -8,7 +8,7 @@ nothing.
 """
 
 import math
-from collections import deque
+from collections import Counter, deque
 from typing import NamedTuple
 
 from forewarn.coordinator.aggregation.holder_reports import HolderReports
@@ -49,6 +49,8 @@ class KeyRing:
         self._spoilers: set[str] = set()
         self._objectors: set[str] = set()
         """Each until it signs, though proposals without it may run out of time meanwhile."""
+        self._timeouts: Counter[str] = Counter()
+        """How many proposals each has let run out, or two spoilers would take turns for ever."""
         self._withdrawn: deque[EpochKey] = deque(maxlen=MAX_EPOCHS)
         self._reported: dict[EpochKey, None] = {}
 
@@ -140,6 +142,7 @@ class KeyRing:
         latest = self.reports.latest
         if any(live.key == self.proposal for live in self.keys.values()):
             self.proposal, self._spoilers, self._objectors = None, set(), set()
+            self._timeouts.clear()
         fresh = any(
             epoch not in self.retired
             and len(set(live.key.holders)) >= threshold
@@ -161,6 +164,7 @@ class KeyRing:
                 offers,
                 key=lambda one: (
                     one in self._spoilers,
+                    self._timeouts[one],
                     one not in asking,
                     -len(latest[one].approved),
                 ),
@@ -192,6 +196,7 @@ class KeyRing:
         if abs(now - key.issued) >= _PROPOSAL_SECONDS:
             # Else a passing outage would make spoilers of all, and the real one would be no worse.
             self._spoilers = absent | objecting | mute or self._spoilers
+            self._timeouts.update(absent | objecting | mute)
             return False
         self._spoilers |= absent | objecting
         others_will_do = objecting and len(offers.keys() - self._spoilers) >= threshold

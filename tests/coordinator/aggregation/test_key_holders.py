@@ -227,6 +227,20 @@ def test_a_holder_that_neither_signs_nor_objects_is_passed_over():
     assert federation.key != key and mute.fingerprint not in federation.key.holders
 
 
+def test_two_mute_holders_do_not_take_turns_for_ever():
+    federation = without_agents(3, keyholders=5)
+    key, sound = federation.key, serving(federation)
+    mute = [one for one in federation.holders if one not in sound]
+    for one in mute:
+        one.party._join_epoch = lambda key, now: None
+    for one, approved in zip([*sound[:2], *mute], [10, 10, 9, 9], strict=True):
+        one.party.approve_only(frozenset(map(str, range(approved))))  # The third comes last.
+    federation.run(240)
+    sound[0].party.rotate()
+    federation.run(2 * 3600)
+    assert federation.key != key and set(federation.key.holders) == set(key.holders)
+
+
 def test_a_rotation_also_retires_the_epoch_of_a_holder_that_is_long_silent():
     federation = without_agents(3)
     first, (asker, silent) = federation.key.epoch, serving(federation)
