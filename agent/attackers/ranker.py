@@ -244,7 +244,7 @@ class Ranker:
         self._catch_up()
         used = np.flatnonzero(self._cells["seen"][:, 0])
         # A jump that was taken back leaves cells that are dated ahead.
-        seen = self._cells["seen"][used] = np.minimum(self._cells["seen"][used], int(now))
+        seen = self._cells["seen"][used] = np.minimum(self._cells["seen"][used], now)
         rows, places = np.nonzero(seen < before)
         self._cells[used[rows], places] = 0
         self._close_gaps()

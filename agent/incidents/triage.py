@@ -61,7 +61,7 @@ class Triage:
         """Adds what the federation knows. It changes no score."""
         self._forecaster, self._emit, self._source_ahead = forecaster, emit, source_ahead
         self._grouping, self._bar = Grouping(_at_home(PRIVATE_RANGES), self._rule), Bar()
-        self._next_expiry = 0.0
+        self._last_expiry = self._next_expiry = 0.0
 
     @property
     def muted(self) -> int:
@@ -69,7 +69,7 @@ class Triage:
 
     def observe(self, alert: Alert, now: float) -> None:
         """The alert has been through `tuning`."""
-        if now >= self._next_expiry:
+        if not self._last_expiry <= now < self._next_expiry:
             self._expire()
         grouping = self._grouping
         if alert.host and (incident := grouping.observe(alert, alert.host, now)):
@@ -214,10 +214,11 @@ class Triage:
     def _expire(self) -> None:
         """At fixed times of the site's, so that a restart changes nothing."""
         site = self._forecaster.site
-        if (now := site.traffic.clock.trusted) >= self._next_expiry:
+        if not self._last_expiry <= (now := site.traffic.clock.trusted) < self._next_expiry:
             every = min(site.retention / _EXPIRIES_PER_RETENTION, DAY)
-            self._next_expiry = (now // every + 1) * every
-            self._grouping.expire(self._next_expiry - every - site.retention)
+            self._last_expiry = now // every * every
+            self._next_expiry = self._last_expiry + every
+            self._grouping.expire(self._last_expiry - site.retention)
 
     def _hide_muted(self) -> None:
         for incident in self._grouping.casebook.by_id.values():

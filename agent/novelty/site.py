@@ -64,10 +64,12 @@ class SiteCounts(msgspec.Struct, gc=False):
     def expire_sources(self, before: float, now: float) -> bool:
         """Whether any went. One from a clock that was ahead must not shield the others."""
         stale = takewhile(lambda item: not before <= item[1].time <= now, self.by_source.items())
-        expired = [source for source, _ in stale]
-        for source in expired:
+        held = len(self.by_source)
+        for source, counts in list(stale):
             del self.by_source[source]
-        return bool(expired)
+            if counts.time > now:
+                counts.time, self.by_source[source] = now, counts
+        return len(self.by_source) < held
 
     def _evidence(self, had: Sequence[str], source: str | None) -> list[Evidence]:
         one, two = _contexts(had)

@@ -150,6 +150,7 @@ class Warner:
             self._looks.clear()
             self._expire(now)
             self._book.date_back(now)
+            self._next_expiry = now
         self._odds.learn(now)
         self._episodes.expire(site.kept_from, now)
         self._book.drop_before(site.kept_from)

@@ -1,7 +1,9 @@
 import pytest
 
+from forewarn.agent.analysis import Analysis
 from forewarn.agent.forecast.settings import ForecastSettings
-from support.forecasts import alert, analysed
+from forewarn.agent.warnings.results import Settled
+from support.forecasts import HOST, alert, analysed, two_steps
 
 DAY = 86_400
 ONE_DAY = ForecastSettings(retention_days=1)
@@ -43,3 +45,33 @@ def test_a_site_with_only_brief_bursts_weeks_apart_expires_all_but_the_last_two(
     analysis = analysed(bursts, ONE_DAY)
     assert [bool(naming(analysis, f"week{w}")) for w in range(6)] == [False] * 4 + [True] * 2
     assert visited(analysis) == ["week4", "week5"]
+
+
+def test_expiry_does_not_wait_for_the_date_of_a_jump_that_was_taken_back():
+    usual = [alert(60 * n, 1, "usual") for n in range(50)]
+    resumed = [alert(3000 + n, 1, "usual") for n in range(5)]
+    early = [*usual, alert(5 * DAY, 1, "stray"), *resumed, alert(3100, 3, "idle", severity=1)]
+    assert "incidents" in naming(analysed(early, ONE_DAY), "idle")
+    later = [alert(4000 + 300 * n, 1, "usual") for n in range(2 * 288)]
+    assert not naming(analysed([*early, *later], ONE_DAY), "idle")
+
+
+def test_a_jump_that_was_taken_back_costs_a_sender_none_of_its_counts():
+    alerts = [*(alert(n, 1 + n) for n in range(10)), alert(600, 22)]
+    analysis = analysed([*alerts, *(alert(10 + n, 1) for n in range(70))])
+    assert analysis.forecaster.novelty._learned.site.by_source[SOURCE].latest == "1:22"
+
+
+def test_a_warning_from_a_jump_that_was_taken_back_ends_alike_after_a_restart():
+    def usual(start, count, every):
+        return [alert(start + every * n, 7, "usual") for n in range(count)]
+
+    early = [*two_steps(30), *usual(36_000, 81, 50), alert(41_800, 1), *usual(40_005, 3, 1)]
+    running, restarted = analysed(early), Analysis()
+    restarted.restore(running.snapshot())
+    for analysis in (running, restarted):
+        analysis.events.clear()
+        for one in [*usual(40_020, 208, 20), alert(44_200, 2)]:
+            analysis.observe(one)
+        settled = [one.warning for one in analysis.events if isinstance(one, Settled)]
+        assert [one.outcome for one in settled if one.host == HOST] == ["expired"]
