@@ -115,9 +115,10 @@ def bound(compiled: Callable[..., Result], *arrays: NDArray[Any]) -> Callable[..
 
 @cache
 def _cache_folder(sources: Path, package: str) -> Path | None:
-    """Named after all the sources, as Numba notices changes to a kernel's own file only."""
+    """Named after all the sources, as Numba notices changes to a kernel's own file only. And after
+    their place, as it takes nothing from another installation."""
     files = [Path(__file__), *sorted(sources.glob("*.py"))]
-    digest = hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
+    digest = hashlib.sha256(bytes(sources) + b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
     folder = cache_home() / f"{sources.name}-{digest}"
     with suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

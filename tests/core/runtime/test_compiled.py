@@ -48,6 +48,16 @@ def test_all_the_kernels_of_packages_are_compiled_in_a_child(tmp_path):
     assert subprocess.check_output(command, env=os.environ | places, text=True) == "6 loaded\n" * 3
 
 
+def test_a_second_installation_of_the_same_sources_is_compiled_in_a_child_too(tmp_path):
+    for place in (tmp_path / "first", tmp_path / "second"):
+        (place / "outer").mkdir(parents=True)
+        (place / "factor.py").write_text("FACTOR = 2")
+        (place / "outer/one.py").write_text(KERNEL)
+        places = {"CACHE_DIRECTORY": str(tmp_path / "cache"), "PYTHONPATH": str(place)}
+        command = [sys.executable, "-c", "import outer.one"]
+        assert subprocess.check_output(command, env=os.environ | places, text=True) == "6 loaded\n"
+
+
 def test_kernels_are_cached_though_no_child_can_be_started(tmp_path):
     (tmp_path / "factor.py").write_text("FACTOR = 2")
     (tmp_path / "outer").mkdir()
