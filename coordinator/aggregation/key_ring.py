@@ -8,7 +8,7 @@ nothing.
 """
 
 import math
-from collections import Counter, deque
+from collections import deque
 from typing import NamedTuple
 
 from forewarn.coordinator.aggregation.holder_reports import HolderReports
@@ -49,8 +49,8 @@ class KeyRing:
         self._spoilers: set[str] = set()
         self._objectors: set[str] = set()
         """Each until it signs, though proposals without it may run out of time meanwhile."""
-        self._timeouts: Counter[str] = Counter()
-        """How many proposals each has let run out, or two spoilers would take turns for ever."""
+        self._last_timeout: dict[str, int] = {}
+        """Which proposal each last let run out, or two spoilers would take turns for ever."""
         self._withdrawn: deque[EpochKey] = deque(maxlen=MAX_EPOCHS)
         self._reported: dict[EpochKey, None] = {}
 
@@ -142,7 +142,7 @@ class KeyRing:
         latest = self.reports.latest
         if any(live.key == self.proposal for live in self.keys.values()):
             self.proposal, self._spoilers, self._objectors = None, set(), set()
-            self._timeouts.clear()
+            self._last_timeout.clear()
         fresh = any(
             epoch not in self.retired
             and len(set(live.key.holders)) >= threshold
@@ -164,7 +164,7 @@ class KeyRing:
                 offers,
                 key=lambda one: (
                     one in self._spoilers,
-                    self._timeouts[one],
+                    self._last_timeout.get(one, 0),
                     one not in asking,
                     -len(latest[one].approved),
                 ),
@@ -195,8 +195,10 @@ class KeyRing:
         self._objectors |= objecting
         if abs(now - key.issued) >= _PROPOSAL_SECONDS:
             # Else a passing outage would make spoilers of all, and the real one would be no worse.
-            self._spoilers = absent | objecting | mute or self._spoilers
-            self._timeouts.update(absent | objecting | mute)
+            self._spoilers = (late := absent | objecting | mute) or self._spoilers
+            self._objectors |= mute
+            number = max(self._last_timeout.values(), default=0) + 1
+            self._last_timeout |= dict.fromkeys(late, number)
             return False
         self._spoilers |= absent | objecting
         others_will_do = objecting and len(offers.keys() - self._spoilers) >= threshold

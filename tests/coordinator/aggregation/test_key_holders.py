@@ -123,6 +123,10 @@ def test_a_restarted_coordinator_sends_no_sum_to_a_holder_that_it_has_not_heard(
     assert federation.store.facts.get("opening") is None
 
 
+def fall_mute(holder):
+    holder.party._join_epoch = lambda key, now: None
+
+
 def slow_clock(holder):
     receive = holder.party.receive
     holder.party.receive = lambda sender, payload, now: receive(sender, payload, now - 7200)
@@ -217,7 +221,7 @@ def test_a_holder_that_neither_signs_nor_objects_is_passed_over():
     federation = without_agents(3)
     key, (good, _) = federation.key, serving(federation)
     (mute,) = [one for one in federation.holders if one not in serving(federation)]
-    mute.party._join_epoch = lambda key, now: None
+    fall_mute(mute)
     mute.party.approve_only(frozenset(map(str, range(9))))  # So that it is tried first.
     federation.run(240)
     good.party.rotate()
@@ -232,13 +236,50 @@ def test_two_mute_holders_do_not_take_turns_for_ever():
     key, sound = federation.key, serving(federation)
     mute = [one for one in federation.holders if one not in sound]
     for one in mute:
-        one.party._join_epoch = lambda key, now: None
+        fall_mute(one)
     for one, approved in zip([*sound[:2], *mute], [10, 10, 9, 9], strict=True):
         one.party.approve_only(frozenset(map(str, range(approved))))  # The third comes last.
     federation.run(240)
     sound[0].party.rotate()
     federation.run(2 * 3600)
     assert federation.key != key and set(federation.key.holders) == set(key.holders)
+
+
+@pytest.mark.parametrize("fault", ["_join_epoch", "receive"], ids=["mute", "objecting"])
+def test_a_mended_holder_is_soon_tried_again_however_long_its_fault_lasted(fault):
+    federation = without_agents(3, keyholders=5)
+    key, sound = federation.key, serving(federation)
+    others, faulty = [one for one in federation.holders if one not in sound], sound[2]
+    for one in sound:
+        one.party.approve_only(frozenset(map(str, range(10))))
+    for one in others:
+        destroy(federation, one)
+        fall_mute(one)
+    federation.run(600)
+    mended = getattr(faulty.party, fault)
+    (slow_clock if fault == "receive" else fall_mute)(faulty)
+    sound[0].party.rotate()
+    federation.run(4 * 3600)
+    for one in others:
+        federation.wire.attach(one.fingerprint, one.party)
+    federation.run(300)
+    assert federation.key == key
+    setattr(faulty.party, fault, mended)
+    federation.run(2 * 3600)
+    assert federation.key != key
+
+
+def test_two_mute_holders_that_claim_to_be_full_do_not_cost_a_sound_one_its_working_epoch():
+    federation = without_agents(3)
+    key, (good, serves) = federation.key, serving(federation)
+    false = [replace(key, issued=key.issued - 1 - n) for n in range(m.MAX_EPOCHS)]
+    for one in federation.holders:
+        if one is not good:
+            one.party._served = lambda held=[*false, *[key] * (one is serves)]: held
+            fall_mute(one)
+    good.party.rotate()
+    federation.run(8 * 3600)
+    assert key in [one.key for one in good.party.epochs]
 
 
 def test_a_rotation_also_retires_the_epoch_of_a_holder_that_is_long_silent():
