@@ -66,9 +66,12 @@ class Analysis:
             return
         if self.triage.tuning.changes_alerts:
             alert = self.triage.tuning.apply(alert)
-        self.forecaster.observe(alert, learn)
         traffic = self.forecaster.site.traffic
+        earlier = traffic.clock.now
+        self.forecaster.observe(alert, learn)
         now, swept = traffic.clock.now, traffic.swept == traffic.step
+        if now < earlier:
+            self.attackers.date_back(now)
         self.attackers.observe(alert, now, swept)
         self.warner.observe(alert, now, swept)
         self.triage.observe(alert, now)

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from hashlib import blake2b
+from itertools import takewhile
 from socket import AF_INET, inet_ntoa, inet_pton
 
 IPV4_ADDRESSES = 1 << 32
@@ -36,8 +37,10 @@ class Destinations:
             return inet_ntoa(number.to_bytes(4))
         return self.names[number][0] if number in self.names else None
 
-    def expire(self, before: float, now: float) -> None:
-        while self.names and not before <= next(iter(self.names.values()))[1] <= now:
-            name, seen = self.names.popitem(last=False)[1]
-            if seen > now:  # Dated by a jump that was taken back.
-                self.note(name, now)
+    def expire(self, before: float) -> None:
+        while self.names and next(iter(self.names.values()))[1] < before:
+            self.names.popitem(last=False)
+
+    def date_back(self, now: float) -> None:
+        ahead = takewhile(lambda item: item[1][1] > now, reversed(self.names.items()))
+        self.names.update([(number, (name, now)) for number, (name, _) in ahead])

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Iterable, Iterator
-from operator import itemgetter
 
 import msgspec
 
@@ -102,21 +101,21 @@ class Sources:
                 source.earlier_destination = -1
                 source.destination = -1 if source.destination == number else source.destination
 
-    def expire(self, before: float, now: float) -> None:
+    def expire(self, before: float) -> None:
         """Some of those that have been idle for too long."""
-        for source in self.roster.idle(before, now, _EXPIRED_AT_ONCE):
+        for source in self.roster.idle(before, _EXPIRED_AT_ONCE):
             self.remove(source)
 
-    def expire_legs(self, source: Source, before: float, now: float) -> None:
+    def date_back(self, now: float) -> None:
+        for source in self.roster.date_back(now):
+            source.first = min(source.first, now)
+            legs = ((*leg[:3], min(leg[3], now), min(leg[4], now)) for leg in source.legs())
+            self._set_legs(source, legs)
+
+    def expire_legs(self, source: Source, before: float) -> None:
         """The earlier destination goes with its last leg."""
-        if source.packed and not before <= _LEG.unpack_from(source.packed)[-1] <= now:
-            # A jump that was taken back leaves legs that are dated ahead.
-            kept = (
-                (destination, signature, alerts, min(first, now), min(last, now))
-                for destination, signature, alerts, first, last in source.legs()
-                if last >= before
-            )
-            self._set_legs(source, sorted(kept, key=itemgetter(-1)))
+        if source.packed and _LEG.unpack_from(source.packed)[-1] < before:
+            self._set_legs(source, (leg for leg in source.legs() if leg[-1] >= before))
         packed, earlier = source.packed, source.earlier_destination
         if earlier >= 0 and self._find_leg(packed, _DESTINATION.pack(earlier), MOST_LEGS) < 0:
             source.earlier_destination = -1

@@ -78,6 +78,10 @@ class Attackers:
         site = self._site()
         self.alerts.call(alert, now, swept, site.latest, site.kept_from)
 
+    def date_back(self, now: float) -> None:
+        self.sources.date_back(now)
+        self._destinations.date_back(now)
+
     def predict(self, address: str, k: int = 3) -> SourceForecast:
         if (source := self.sources.roster.get(address)) is None:
             return SourceForecast(address, 0)
@@ -153,7 +157,7 @@ class Attackers:
             source = sources.admit(Source(address, pace.alerts, now))
         elif (lessons := pace.lessons + abs(now - pace.last_lesson) / SECONDS_PER_LESSON) >= 1:
             pace.lessons, pace.last_lesson = min(lessons, LESSONS_AT_ONCE) - 1, now
-            sources.expire_legs(source, before, now)
+            sources.expire_legs(source, before)
             facts = _facts(source, int(now), swept)
             facts[ACTUAL] = id_
             self._signatures.learn(facts)
@@ -199,14 +203,14 @@ class Attackers:
         return iso_time(self._site().traffic.clock.on_calendar(time))
 
     def _expire(self, now: float, before: float) -> None:
-        self._sources.expire(before, now)
-        self._destinations.expire(before, now)
+        self._sources.expire(before)
+        self._destinations.expire(before)
         if abs(before - self._pace.wiped_before) > DAY:
             self._pace.wiped_before = before
             self._hosts.expire(before, now)
             self._signatures.expire(before, now)
             for source in self._sources.roster:
-                self._sources.expire_legs(source, before, now)
+                self._sources.expire_legs(source, before)
 
     def _arrays(self) -> list[NDArray[Any]]:
         return [*self._hosts.arrays(), *self._signatures.arrays()]

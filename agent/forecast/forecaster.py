@@ -84,9 +84,11 @@ class Forecaster:
                 outlook = self._outlook(host)
                 trial = shared.trial(host, site.signatures, outlook.local)
         self._latest = None
-        previous, senders = host.last_signature(), host.senders
+        previous, senders, earlier = host.last_signature(), host.senders, site.traffic.clock.now
         signature = site.record(host, alert, swept)
         time, step = host.seen, host.step
+        if time < earlier:
+            self.novelty.date_back(time)
 
         if is_new := signature != previous and not host.has_had(signature):
             if not swept:
@@ -107,7 +109,7 @@ class Forecaster:
             site.make_room()
         if not step % _EXPIRE_EVERY:
             site.expire_hosts()
-            self.novelties.call(time, site.kept_from)
+            self.novelties.call(site.kept_from, None)
         if learn:
             site.watch.open_trial(time, step)
         if shared is not None and trial is not None:
@@ -251,14 +253,14 @@ class Forecaster:
         self._trust, self._scoreboard = head.trust, head.scoreboard
         self._use_model(self._version)
 
-    def _learn_novelty(self, time: float, new: tuple[Alert, bytes, str] | float) -> None:
+    def _learn_novelty(self, time: float, new: tuple[Alert, bytes, str] | None) -> None:
         """An alert that was new to its host, with the host's `had` and `senders` before it.
-        Or a time, to let go of the senders that have been idle since before it."""
-        if isinstance(new, tuple):
+        Or None, to let go of the senders that have been idle since before that time."""
+        if new is not None:
             alert, ids, senders = new
             had = self.site.signatures.names(unpack_ids(ids, _LEARNED_HAD))
             self._new.learn(had, alert.signature, alert.src, last_of(senders), time)
-        elif self._new.expire(new, time):
+        elif self._new.expire(time):
             self._answers.drop_rankings()
 
     def _use_model(self, version: SharedVersion | None) -> None:

@@ -6,7 +6,7 @@ that of the site's hosts that have had about as many pauses. Time is measured in
 longer a host has been quiet, the longer it tends to stay so.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import exp, log
 from typing import Any
 
@@ -128,6 +128,10 @@ class Pauses:
         if waited > 0 and waited > len(self._hosts.roster) * _ROUND_SECONDS_PER_HOST:
             self._count(0, len(self._hosts.by_slot), now, False)
             self._last_round[0] = now
+
+    def date_back(self, hosts: Iterable[Host]) -> None:
+        for host in hosts:
+            self._seen[host.slot] = min(self._seen[host.slot], host.seen)
 
     def within(self, host: Host, now: float) -> Within:
         self._chances(host.slot, max(now - host.seen, 0.0))

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Generic, Protocol, TypeVar
 
 ESTABLISHED_SHARE = 0.8
@@ -65,19 +65,23 @@ class Roster(Generic[Entry]):
         """The last to arrive is spared, as it is in use."""
         return _first(self._passing if len(self._passing) > 1 else self._established)
 
-    def idle(
-        self: "Roster[DatedEntry]", before: float, now: float, most: int
-    ) -> Iterator[DatedEntry]:
+    def idle(self: "Roster[DatedEntry]", before: float, most: int) -> Iterator[DatedEntry]:
         """Up to so many of each kind, last seen before that time. The caller removes each."""
         for table in (self._passing, self._established):
             for _ in range(most):
-                if not table or before <= (entry := _first(table)).seen <= now:
+                if not table or (entry := _first(table)).seen >= before:
                     break
-                if entry.seen < before:
-                    yield entry
-                else:  # Dated by a jump that was taken back, it would shield all those behind it.
-                    entry.seen = now
-                    table.move_to_end(entry.name)
+                yield entry
+
+    def date_back(self: "Roster[DatedEntry]", now: float) -> list[DatedEntry]:
+        """Returns those that a jump had dated later. They would shield others from expiry."""
+        ahead, passing = [], self._passing.values()
+        # They are the latest of each kind, or the latest to be demoted.
+        for entries in (reversed(self._established.values()), reversed(passing), iter(passing)):
+            for entry in takewhile(lambda one: one.seen > now, entries):
+                entry.seen = now
+                ahead.append(entry)
+        return ahead
 
     def remove(self, name: str) -> None:
         self._all.pop(name, None)

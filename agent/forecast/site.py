@@ -69,6 +69,8 @@ class Site:
         traffic, sender = self.traffic, address_key(alert.src)
         earlier = traffic.clock.now
         time = traffic.clock.read(alert.time, machine_time())
+        if time < earlier:
+            self.pauses.date_back(self.hosts.roster.date_back(time))
         step = traffic.step = traffic.step + 1
         fired = self.signatures.record(alert)
         signature = self.latest = fired.id
@@ -95,14 +97,13 @@ class Site:
 
     def expire_hosts(self) -> None:
         """Some of those that have been idle for too long."""
-        for host in self.hosts.roster.idle(
-            self.kept_from, self.traffic.clock.now, _EXPIRED_AT_ONCE
-        ):
+        for host in self.hosts.roster.idle(self.kept_from, _EXPIRED_AT_ONCE):
             self._drop(host)
             self.watch.forget(host.name)
 
     def restore_host(self, host: Host, watched: bytes | None) -> None:
         """Without its row of the watchlist, that is rebuilt from the host's last alerts."""
+        host.seen = min(host.seen, self.traffic.clock.now)  # Format 2 may hold a later date.
         self.hosts.admit(host)
         if watched is not None:
             self.watch.set_row(host, watched)

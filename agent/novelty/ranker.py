@@ -88,9 +88,12 @@ class NewSignatures:
         """Hosts are never stored here, but the senders of alerts are."""
         self._learned.site.by_source.pop(address, None)
 
-    def expire(self, before: float, now: float) -> bool:
+    def expire(self, before: float) -> bool:
         """Forgets the senders that were last seen before then, and says whether there were any."""
-        return self._learned.site.expire_sources(before, now)
+        return self._learned.site.expire_sources(before)
+
+    def date_back(self, now: float) -> None:
+        self._learned.site.date_back(now)
 
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(self._learned)

@@ -61,15 +61,16 @@ class SiteCounts(msgspec.Struct, gc=False):
             self.mixture.learn(self._evidence(had, last_source), set(had), actual)
         self._count(had, signature, source, time)
 
-    def expire_sources(self, before: float, now: float) -> bool:
-        """Whether any went. One from a clock that was ahead must not shield the others."""
-        stale = takewhile(lambda item: not before <= item[1].time <= now, self.by_source.items())
-        held = len(self.by_source)
-        for source, counts in list(stale):
+    def expire_sources(self, before: float) -> bool:
+        """Whether any went."""
+        stale = list(takewhile(lambda item: item[1].time < before, self.by_source.items()))
+        for source, _ in stale:
             del self.by_source[source]
-            if counts.time > now:
-                counts.time, self.by_source[source] = now, counts
-        return len(self.by_source) < held
+        return bool(stale)
+
+    def date_back(self, now: float) -> None:
+        for counts in takewhile(lambda one: one.time > now, reversed(self.by_source.values())):
+            counts.time = now
 
     def _evidence(self, had: Sequence[str], source: str | None) -> list[Evidence]:
         one, two = _contexts(had)

@@ -124,10 +124,15 @@ class Episodes:
         _touch(self.signatures, fired, now)
         return pair
 
-    def expire(self, before: float, now: float) -> None:
+    def expire(self, before: float) -> None:
         for roster in (self.pairs, self.hosts):
-            for entry in roster.idle(before, now, _EXPIRED_AT_ONCE):
+            for entry in roster.idle(before, _EXPIRED_AT_ONCE):
                 roster.remove(entry.name)
+
+    def date_back(self, now: float) -> None:
+        self.hosts.date_back(now)
+        for pair in self.pairs.date_back(now):
+            pair.started = min(pair.started, now)
 
     def forget(self, address: str) -> None:
         self.hosts.remove(address)

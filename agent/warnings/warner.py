@@ -94,10 +94,12 @@ class Warner:
         prospects, pair = [], self._episodes.pairs.get(name)
         if pair is not None and abs(now - pair.seen) < LEAST_LEAD_SECONDS:
             pair.seen = now
+            self._episodes.pairs.touch(pair, False)
         elif not (swept or alert.muted) and pace.may_study(pair is not None, now):
             prospects = self._start_episode(name, host, alert, now, gap)
         elif pair is not None:
             pair.seen = pair.started = now
+            self._episodes.pairs.touch(pair, False)
         if self._looks and self._looks[0][0] <= now:
             prospects += candidates.due_looks(self._looks, self._episodes, now)
         if prospects:
@@ -150,9 +152,10 @@ class Warner:
             self._looks.clear()
             self._expire(now)
             self._book.date_back(now)
+            self._episodes.date_back(now)
             self._next_expiry = now
         self._odds.learn(now)
-        self._episodes.expire(site.kept_from, now)
+        self._episodes.expire(site.kept_from)
         self._book.drop_before(site.kept_from)
 
     def _expire(self, now: float) -> None:

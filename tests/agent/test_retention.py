@@ -1,7 +1,12 @@
+import random
+
 import pytest
+from msgspec.structs import replace
 
 from forewarn.agent.analysis import Analysis
+from forewarn.agent.forecast.roster import Roster
 from forewarn.agent.forecast.settings import ForecastSettings
+from forewarn.agent.warnings.episodes import Remembered
 from forewarn.agent.warnings.results import Settled
 from support.forecasts import HOST, alert, analysed, two_steps
 
@@ -38,6 +43,64 @@ def test_a_leap_that_was_taken_back_shields_nothing_from_expiry(visits):
     analysis = analysed([*early, *later], ONE_DAY)
     assert not naming(analysis, "idle") and visited(analysis) == ["usual"]
     assert naming(analysis, "stray") <= {"incidents"}
+
+
+@pytest.mark.parametrize("days", [0.5, 6, 9, 100])
+def test_a_jump_that_was_taken_back_delays_no_expiry_even_behind_an_idle_host(days):
+    def visit(second, name):
+        return alert(second, 1, name, f"from.{name}")
+
+    early = [
+        *(visit(60 * n, "usual") for n in range(50)),
+        visit(2950, "earlier"),
+        *(visit(days * DAY + n, f"stray{n}") for n in range(4)),
+        *(visit(3000 + n, "usual") for n in range(5)),
+        visit(3100, "idle"),
+    ]
+    later = [visit(3200 + 300 * n, "usual") for n in range(11 * 288)]
+    analysis = analysed([*early, *later], ForecastSettings(retention_days=10))
+    assert not naming(analysis, "idle") and not naming(analysis, "earlier")
+    assert naming(analysis, "stray") <= {"incidents"}
+
+
+def test_an_entry_that_lost_its_place_during_a_jump_is_dated_back_too():
+    roster = Roster(2)
+    roster.add(Remembered("idle", seen=5.0))
+    for name in ("demoted", "established"):
+        roster.add(Remembered(name, established=True, seen=900.0))
+    assert len(roster.date_back(10.0)) == 2
+    assert [one.seen for one in roster] == [10.0, 5.0, 10.0]
+
+
+@pytest.mark.parametrize(("every", "muted"), [(50, False), (300, True)], ids=["endless", "muted"])
+def test_an_alert_that_starts_no_more_episodes_shields_nothing_from_expiry(every, muted):
+    early = [alert(0, 1, "usual"), alert(10, 1, "idle")]
+    later = [alert(second, 1, "usual") for second in range(every, 3 * DAY, every)]
+    analysis = analysed([*early, *(replace(one, muted=muted) for one in later)], ONE_DAY)
+    assert not naming(analysis, "idle")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_restart_near_a_jump_changes_no_forecast(seed):
+    chance, second = random.Random(seed), 0
+    hosts = [f"10.0.2.{n}" for n in range(12)]
+    running, restarted = Analysis(ONE_DAY), Analysis(ONE_DAY)
+
+    def observe(second):
+        one = alert(second, chance.choice([1, 1, 2, 7]), chance.choice(hosts))
+        running.observe(one), restarted.observe(one)
+
+    for _ in range(6):
+        for _ in range(chance.randrange(5, 60)):
+            observe(second := second + chance.choice([1, 20, 50, 600, 3000]))
+        jump = chance.choice([300, 1800, 5000, 40_000, 3 * DAY, 20 * DAY])
+        for n in range(chance.randrange(1, 8)):
+            observe(second + jump + n)
+        for _ in range(chance.randrange(3, 12)):
+            observe(second := second + 1)
+        restarted.restore(list(restarted.snapshot()))
+    assert list(map(running.predict, hosts)) == list(map(restarted.predict, hosts))
+    assert running.source(SOURCE) == restarted.source(SOURCE)
 
 
 def test_a_site_with_only_brief_bursts_weeks_apart_expires_all_but_the_last_two():
