@@ -116,9 +116,10 @@ def bound(compiled: Callable[..., Result], *arrays: NDArray[Any]) -> Callable[..
 @cache
 def _cache_folder(sources: Path, package: str) -> Path | None:
     """Named after all the sources, as Numba notices changes to a kernel's own file only. And after
-    their place, as it takes nothing from another installation."""
+    their place and the versions, as it takes nothing from another installation, Numba or Python."""
     files = [Path(__file__), *sorted(sources.glob("*.py"))]
-    digest = hashlib.sha256(bytes(sources) + b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
+    built_by = bytes(sources) + f"{numba.__version__} {sys.implementation.cache_tag}".encode()
+    digest = hashlib.sha256(built_by + b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
     folder = cache_home() / f"{sources.name}-{digest}"
     with suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

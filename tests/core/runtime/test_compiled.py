@@ -58,6 +58,18 @@ def test_a_second_installation_of_the_same_sources_is_compiled_in_a_child_too(tm
         assert subprocess.check_output(command, env=os.environ | places, text=True) == "6 loaded\n"
 
 
+def test_kernels_are_compiled_in_a_child_again_after_an_upgrade_of_numba(tmp_path):
+    (tmp_path / "outer").mkdir()
+    (tmp_path / "outer/one.py").write_text(KERNEL)
+    places = {"CACHE_DIRECTORY": str(tmp_path / "cache"), "PYTHONPATH": str(tmp_path)}
+    (tmp_path / "outer/__init__.py").write_text("import factor")
+    for patch in ("", ".1"):
+        upgrade = f"import numba; numba.__version__ += {patch!r}"
+        (tmp_path / "factor.py").write_text(f"{upgrade}; FACTOR = 2")
+        command = [sys.executable, "-B", "-c", "import outer.one"]
+        assert subprocess.check_output(command, env=os.environ | places, text=True) == "6 loaded\n"
+
+
 def test_kernels_are_cached_though_no_child_can_be_started(tmp_path):
     (tmp_path / "factor.py").write_text("FACTOR = 2")
     (tmp_path / "outer").mkdir()
