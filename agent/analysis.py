@@ -66,12 +66,12 @@ class Analysis:
             return
         if self.triage.tuning.changes_alerts:
             alert = self.triage.tuning.apply(alert)
-        traffic = self.forecaster.site.traffic
-        earlier = traffic.clock.now
         self.forecaster.observe(alert, learn)
+        traffic = (site := self.forecaster.site).traffic
         now, swept = traffic.clock.now, traffic.swept == traffic.step
-        if now < earlier:
-            self.attackers.date_back(now)
+        if site.order_is_due:
+            self.attackers.order_by_date(now)
+            self.warner.order_by_date(now)
         self.attackers.observe(alert, now, swept)
         self.warner.observe(alert, now, swept)
         self.triage.observe(alert, now)

@@ -106,8 +106,8 @@ class Sources:
         for source in self.roster.idle(before, _EXPIRED_AT_ONCE):
             self.remove(source)
 
-    def date_back(self, now: float) -> None:
-        for source in self.roster.date_back(now):
+    def order_by_date(self, now: float) -> None:
+        for source in self.roster.order_by_date(now):
             source.first = min(source.first, now)
             legs = ((*leg[:3], min(leg[3], now), min(leg[4], now)) for leg in source.legs())
             self._set_legs(source, legs)

@@ -78,8 +78,8 @@ class Attackers:
         site = self._site()
         self.alerts.call(alert, now, swept, site.latest, site.kept_from)
 
-    def date_back(self, now: float) -> None:
-        self.sources.date_back(now)
+    def order_by_date(self, now: float) -> None:
+        self.sources.order_by_date(now)
         self._destinations.date_back(now)
 
     def predict(self, address: str, k: int = 3) -> SourceForecast:

@@ -84,11 +84,11 @@ class Forecaster:
                 outlook = self._outlook(host)
                 trial = shared.trial(host, site.signatures, outlook.local)
         self._latest = None
-        previous, senders, earlier = host.last_signature(), host.senders, site.traffic.clock.now
+        previous, senders = host.last_signature(), host.senders
         signature = site.record(host, alert, swept)
         time, step = host.seen, host.step
-        if time < earlier:
-            self.novelty.date_back(time)
+        if site.order_is_due:
+            self.novelty.order_by_date(time)
 
         if is_new := signature != previous and not host.has_had(signature):
             if not swept:

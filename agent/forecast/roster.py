@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from itertools import chain, takewhile
+from operator import attrgetter
 from typing import Generic, Protocol, TypeVar
 
 ESTABLISHED_SHARE = 0.8
@@ -35,6 +36,8 @@ class Roster(Generic[Entry]):
         self.get: Callable[[str], Entry | None] = self._all.get
         self._passing: OrderedDict[str, Entry] = OrderedDict()
         self._established: OrderedDict[str, Entry] = OrderedDict()
+        self._maybe_unordered = True
+        """By a demotion, or as it was restored."""
 
     def __len__(self) -> int:
         return len(self._all)
@@ -73,14 +76,18 @@ class Roster(Generic[Entry]):
                     break
                 yield entry
 
-    def date_back(self: "Roster[DatedEntry]", now: float) -> list[DatedEntry]:
-        """Returns those that a jump had dated later. They would shield others from expiry."""
-        ahead, passing = [], self._passing.values()
-        # They are the latest of each kind, or the latest to be demoted.
-        for entries in (reversed(self._established.values()), reversed(passing), iter(passing)):
-            for entry in takewhile(lambda one: one.seen > now, entries):
-                entry.seen = now
-                ahead.append(entry)
+    def order_by_date(self: "Roster[DatedEntry]", now: float) -> list[DatedEntry]:
+        """Lets no entry shield an older one from `idle`. Those that a jump had dated later than
+        now are dated back, and returned."""
+        ahead: list[DatedEntry] = []
+        for table in (self._passing, self._established):
+            if self._maybe_unordered:
+                for entry in sorted(table.values(), key=attrgetter("seen")):
+                    table.move_to_end(entry.name)
+            ahead += takewhile(lambda one: one.seen > now, reversed(table.values()))
+        self._maybe_unordered = False
+        for entry in ahead:
+            entry.seen = now
         return ahead
 
     def remove(self, name: str) -> None:
@@ -97,6 +104,7 @@ class Roster(Generic[Entry]):
         entry.established = False
         self._passing[name] = entry
         self._passing.move_to_end(name, last=False)
+        self._maybe_unordered = True
 
 
 def _first(table: OrderedDict[str, Entry]) -> Entry:

@@ -12,6 +12,7 @@ from forewarn.agent.forecast.traffic import Traffic, address_key
 from forewarn.agent.forecast.watch import Watch, WatchState
 from forewarn.agent.rules.rule_files import Rule
 from forewarn.core.model.features import HISTORY
+from forewarn.core.runtime.clock import DAY
 
 SWEEP_HOSTS = 256
 SWEEP_SECONDS_PER_HOST = 10.0
@@ -34,9 +35,11 @@ class Site:
         self.hosts = Hosts(settings.max_hosts)
         self.pauses = Pauses(self.hosts, settings.max_hosts)
         self.watch = Watch(self.hosts, settings.max_hosts, watch)
-        self.retention = settings.retention_days * 86_400
+        self.retention = settings.retention_days * DAY
         self.latest = 0
         """The id of the signature that was last recorded."""
+        self.order_is_due = False
+        """That alert took the clock back or began a day. What expires in order must be sorted."""
         self.on_drop: Callable[[Host], None] = lambda host: None
 
     @property
@@ -69,8 +72,9 @@ class Site:
         traffic, sender = self.traffic, address_key(alert.src)
         earlier = traffic.clock.now
         time = traffic.clock.read(alert.time, machine_time())
-        if time < earlier:
-            self.pauses.date_back(self.hosts.roster.date_back(time))
+        self.order_is_due = time < earlier or time // DAY > earlier // DAY
+        if self.order_is_due:
+            self.pauses.date_back(self.hosts.roster.order_by_date(time))
         step = traffic.step = traffic.step + 1
         fired = self.signatures.record(alert)
         signature = self.latest = fired.id
@@ -103,7 +107,6 @@ class Site:
 
     def restore_host(self, host: Host, watched: bytes | None) -> None:
         """Without its row of the watchlist, that is rebuilt from the host's last alerts."""
-        host.seen = min(host.seen, self.traffic.clock.now)  # Format 2 may hold a later date.
         self.hosts.admit(host)
         if watched is not None:
             self.watch.set_row(host, watched)

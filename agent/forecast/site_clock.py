@@ -145,7 +145,7 @@ class SiteClock(msgspec.Struct, gc=False):
             return None
         sensor = min(resumed, key=attrgetter("offset"))
         ahead = jump.stated + self.now - jump.end
-        self.now, self.sensors = time + sensor.offset, jump.sensors
+        self.now, self.sensors = max(time + sensor.offset, jump.start), jump.sensors
         self.jump, self.trusted_from = Jump(), 0.0
         self._note(SensorClock(0.0, (ahead, ahead), self.now), ahead)
         return sensor

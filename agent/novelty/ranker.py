@@ -92,8 +92,8 @@ class NewSignatures:
         """Forgets the senders that were last seen before then, and says whether there were any."""
         return self._learned.site.expire_sources(before)
 
-    def date_back(self, now: float) -> None:
-        self._learned.site.date_back(now)
+    def order_by_date(self, now: float) -> None:
+        self._learned.site.order_by_date(now)
 
     def snapshot(self) -> bytes:
         return msgspec.msgpack.encode(self._learned)

@@ -68,9 +68,10 @@ class SiteCounts(msgspec.Struct, gc=False):
             del self.by_source[source]
         return bool(stale)
 
-    def date_back(self, now: float) -> None:
-        for counts in takewhile(lambda one: one.time > now, reversed(self.by_source.values())):
-            counts.time = now
+    def order_by_date(self, now: float) -> None:
+        """A sender that a jump had dated later would shield those behind it from expiry."""
+        for source in [source for source, one in self.by_source.items() if one.time > now]:
+            _counts_of(self.by_source, source).time = now
 
     def _evidence(self, had: Sequence[str], source: str | None) -> list[Evidence]:
         one, two = _contexts(had)

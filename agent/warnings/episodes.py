@@ -129,9 +129,9 @@ class Episodes:
             for entry in roster.idle(before, _EXPIRED_AT_ONCE):
                 roster.remove(entry.name)
 
-    def date_back(self, now: float) -> None:
-        self.hosts.date_back(now)
-        for pair in self.pairs.date_back(now):
+    def order_by_date(self, now: float) -> None:
+        self.hosts.order_by_date(now)
+        for pair in self.pairs.order_by_date(now):
             pair.started = min(pair.started, now)
 
     def forget(self, address: str) -> None:

@@ -105,6 +105,9 @@ class Warner:
         if prospects:
             self._consider(prospects, now)
 
+    def order_by_date(self, now: float) -> None:
+        self._episodes.order_by_date(now)
+
     def listing(self, k: int, host: str | None = None, now: float | None = None) -> WarningList:
         """As of the last alert, or of `now` if the log has been silent until then."""
         now = self._pace.last if now is None else now
@@ -152,7 +155,6 @@ class Warner:
             self._looks.clear()
             self._expire(now)
             self._book.date_back(now)
-            self._episodes.date_back(now)
             self._next_expiry = now
         self._odds.learn(now)
         self._episodes.expire(site.kept_from)

@@ -4,9 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from forewarn.agent.analysis import Analysis
-from forewarn.agent.forecast.roster import Roster
 from forewarn.agent.forecast.settings import ForecastSettings
-from forewarn.agent.warnings.episodes import Remembered
 from forewarn.agent.warnings.results import Settled
 from support.forecasts import HOST, alert, analysed, two_steps
 
@@ -63,13 +61,35 @@ def test_a_jump_that_was_taken_back_delays_no_expiry_even_behind_an_idle_host(da
     assert naming(analysis, "stray") <= {"incidents"}
 
 
-def test_an_entry_that_lost_its_place_during_a_jump_is_dated_back_too():
-    roster = Roster(2)
-    roster.add(Remembered("idle", seen=5.0))
-    for name in ("demoted", "established"):
-        roster.add(Remembered(name, established=True, seen=900.0))
-    assert len(roster.date_back(10.0)) == 2
-    assert [one.seen for one in roster] == [10.0, 5.0, 10.0]
+@pytest.mark.parametrize("jump", [0, 5 * DAY])
+def test_a_host_that_lost_its_place_shields_no_older_one_from_expiry(jump):
+    def visits(second, hosts):
+        return [alert(second, 1, host) for host in hosts]
+
+    crowd = [f"crowd{n}" for n in range(15)]
+    early = [*visits(0, ["usual", *crowd]), *visits(10, ["idle"])]
+    challenge = visits(6 * DAY + jump, [*crowd, "usual", *["newcomer"] * 20])
+    usual = [alert(300 * n, 1, "usual") for n in range(1, 9 * 288)]
+    alerts = [*early, *usual[: 6 * 288], *challenge, *usual[6 * 288 :]]
+    roster = analysed(alerts, ForecastSettings(retention_days=7, max_hosts=20)).site().hosts.roster
+    assert not roster.get("crowd0").established and roster.get("idle") is None
+
+
+def test_what_a_snapshot_dates_ahead_shields_nothing_from_expiry():
+    """Release 0.1.0 left the dates of a jump that it had taken back."""
+    analysis = analysed([alert(0, 1, "stray", "from.stray"), alert(10, 1, "idle", "from.idle")])
+    analysis.site().hosts.roster.get("stray").seen += 365 * DAY
+    analysis.forecaster.novelty._learned.site.by_source["from.stray"].time += 365 * DAY
+    restored = Analysis(ONE_DAY)
+    restored.restore(analysis.snapshot())
+    for n in range(1, 3 * 288):
+        restored.observe(alert(300 * n, 1, "usual"))
+    assert not naming(restored, "idle") and not naming(restored, "stray")
+
+
+def test_taking_a_jump_back_goes_no_further_than_where_it_began():
+    alerts = [alert(100, 1), alert(5000, 1), *(alert(80 + n, 1) for n in range(3))]
+    assert analysed(alerts).forecaster.clock.now == alerts[0].time
 
 
 @pytest.mark.parametrize(("every", "muted"), [(50, False), (300, True)], ids=["endless", "muted"])
