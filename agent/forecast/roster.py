@@ -36,8 +36,8 @@ class Roster(Generic[Entry]):
         self.get: Callable[[str], Entry | None] = self._all.get
         self._passing: OrderedDict[str, Entry] = OrderedDict()
         self._established: OrderedDict[str, Entry] = OrderedDict()
-        self._maybe_unordered = True
-        """By a demotion, or as it was restored."""
+        self._maybe_unordered = [self._passing, self._established]
+        """As they were restored, or by a demotion."""
 
     def __len__(self) -> int:
         return len(self._all)
@@ -79,13 +79,13 @@ class Roster(Generic[Entry]):
     def order_by_date(self: "Roster[DatedEntry]", now: float) -> list[DatedEntry]:
         """Lets no entry shield an older one from `idle`. Those that a jump had dated later than
         now are dated back, and returned."""
+        for table in self._maybe_unordered:
+            for entry in sorted(table.values(), key=attrgetter("seen")):
+                table.move_to_end(entry.name)
+        self._maybe_unordered = []
         ahead: list[DatedEntry] = []
         for table in (self._passing, self._established):
-            if self._maybe_unordered:
-                for entry in sorted(table.values(), key=attrgetter("seen")):
-                    table.move_to_end(entry.name)
             ahead += takewhile(lambda one: one.seen > now, reversed(table.values()))
-        self._maybe_unordered = False
         for entry in ahead:
             entry.seen = now
         return ahead
@@ -104,7 +104,7 @@ class Roster(Generic[Entry]):
         entry.established = False
         self._passing[name] = entry
         self._passing.move_to_end(name, last=False)
-        self._maybe_unordered = True
+        self._maybe_unordered = self._maybe_unordered or [self._passing]
 
 
 def _first(table: OrderedDict[str, Entry]) -> Entry:
