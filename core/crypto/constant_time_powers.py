@@ -5,16 +5,20 @@ does not. No Python binding of OpenSSL offers it.
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from ctypes import CDLL, c_char_p, c_int, c_void_p, create_string_buffer
 from ctypes.util import find_library
 from functools import cache
+from itertools import chain
 from typing import Any
 
+from forewarn.core.runtime.cores import allowed_cores
 from forewarn.core.runtime.errors import ForewarnError
 
 _KNOWN_LIBRARIES = ("libcrypto.so.3", "libcrypto.so.1.1")
 _BN_FLG_CONSTTIME = 4
+_BASES_AT_ONCE = 64
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "BN_new": (c_void_p, []),
     "BN_clear_free": (None, [c_void_p]),
@@ -27,12 +31,22 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "BN_bin2bn": (c_void_p, [c_char_p, c_int, c_void_p]),
     "BN_bn2binpad": (c_int, [c_void_p, c_char_p, c_int]),
     "BN_mod_exp_mont_consttime": (c_int, [c_void_p] * 6),
-    "ERR_clear_error": (None, []),
 }
 
 
 def secret_powers(bases: Sequence[int], exponent: int, modulus: int) -> list[int]:
-    """The modulus is odd, and the bases and the exponent are below it."""
+    """The modulus is odd, and the bases and the exponent are below it.
+
+    In threads: OpenSSL works without Python's lock, and the secrets stay in one process. They get
+    plain ints, since gmpy2 never frees the spare numbers that it keeps for a thread.
+    """
+    blocks = (bases[at : at + _BASES_AT_ONCE] for at in range(0, len(bases), _BASES_AT_ONCE))
+    with ThreadPoolExecutor(allowed_cores()) as pool:
+        powers = pool.map(lambda block: _powers(block, exponent, modulus), blocks)
+        return list(chain.from_iterable(powers))
+
+
+def _powers(bases: Sequence[int], exponent: int, modulus: int) -> list[int]:
     openssl, width = _openssl(), (modulus.bit_length() + 7) // 8
     numbers = power, base, raised_to, modulo = [_checked(openssl.BN_new()) for _ in range(4)]
     scratch, digits = _checked(openssl.BN_CTX_new()), create_string_buffer(width)
@@ -60,8 +74,6 @@ def secret_powers(bases: Sequence[int], exponent: int, modulus: int) -> list[int
 
 def _checked(result: int | None) -> int:
     if not result:
-        # Python's ssl reads the same queue of errors, and would take this one for its own.
-        _openssl().ERR_clear_error()
         raise ArithmeticError("OpenSSL could not raise a number to a power")
     return result
 

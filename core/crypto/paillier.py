@@ -3,8 +3,6 @@
 import math
 import secrets
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
 from operator import mul
 from typing import Any, NamedTuple
 
@@ -13,14 +11,12 @@ from gmpy2 import mpz
 
 from forewarn.core.crypto.constant_time_powers import secret_powers
 from forewarn.core.crypto.fixed_base_powers import FixedBasePowers, random_powers
-from forewarn.core.runtime.cores import allowed_cores
 
 Integer = Any  # an int or gmpy2's mpz
 
 # From here on, finding one of three primes costs more than sieving the whole modulus. The threat
 # model has the sources, and what three primes add to the assumptions.
 _THREE_PRIMES_FROM_BITS = 3072
-_DECRYPTED_AT_ONCE = 256
 
 
 class PublicKey(NamedTuple):
@@ -51,13 +47,6 @@ class PrivateKey:
         ]
 
     def decrypt(self, ciphertexts: Sequence[Integer]) -> list[int]:
-        """In threads: OpenSSL works without Python's lock, and the primes stay in one process."""
-        starts = range(0, len(ciphertexts), _DECRYPTED_AT_ONCE)
-        blocks = (ciphertexts[at : at + _DECRYPTED_AT_ONCE] for at in starts)
-        with ThreadPoolExecutor(allowed_cores()) as pool:
-            return list(chain.from_iterable(pool.map(self._decrypt, blocks)))
-
-    def _decrypt(self, ciphertexts: Sequence[Integer]) -> list[int]:
         by_prime = zip(*(_logarithms(ciphertexts, prime) for prime in self.primes), strict=True)
         return [int(sum(map(mul, parts, self._scales)) % self.public.n) for parts in by_prime]
 
@@ -124,7 +113,7 @@ def _primes(bits: int, count: int) -> tuple[int, ...]:
 def _logarithms(ciphertexts: Sequence[Integer], prime: int) -> list[Integer]:
     """Paillier's L(c^(p - 1) mod p²)."""
     square = mpz(prime) ** 2
-    powers = secret_powers([one % square for one in ciphertexts], prime - 1, int(square))
+    powers = secret_powers([int(one % square) for one in ciphertexts], prime - 1, int(square))
     return [mpz(power - 1) // prime for power in powers]
 
 

@@ -1,6 +1,7 @@
 import math
 import secrets
 import ssl
+import tracemalloc
 from itertools import combinations
 
 import gmpy2
@@ -56,6 +57,21 @@ def test_the_primes_of_a_key_are_distinct_and_give_its_full_length_where_there_a
     for _ in range(300):
         key = paillier._primes(32, 3)
         assert len(set(key)) == 3 and math.prod(key).bit_length() == 32
+
+
+def test_decrypting_again_and_again_keeps_no_more_memory():
+    key = paillier.PrivateKey(256)
+    plaintexts = list(range(600))
+    ciphertexts = paillier.encrypt(key.public, plaintexts)
+    tracemalloc.start()
+    try:
+        for _ in range(30):
+            assert key.decrypt(ciphertexts) == plaintexts
+        kept = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*/crypto/*")])
+    finally:
+        tracemalloc.stop()
+    # gmpy2 keeps 100 spare numbers for each thread that ever used it.
+    assert len(kept.traces) < 1000
 
 
 def test_phe_decrypts_ours_and_ours_decrypt_and_add_phes():
