@@ -19,6 +19,8 @@ from forewarn.core.runtime.errors import ForewarnError
 _KNOWN_LIBRARIES = ("libcrypto.so.3", "libcrypto.so.1.1")
 _BN_FLG_CONSTTIME = 4
 _BASES_AT_ONCE = 64
+# Well under the TasksMax of the key holder's unit.
+_MAX_THREADS = 16
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "BN_new": (c_void_p, []),
     "BN_clear_free": (None, [c_void_p]),
@@ -41,7 +43,7 @@ def secret_powers(bases: Sequence[int], exponent: int, modulus: int) -> list[int
     plain ints, since gmpy2 never frees the spare numbers that it keeps for a thread.
     """
     blocks = (bases[at : at + _BASES_AT_ONCE] for at in range(0, len(bases), _BASES_AT_ONCE))
-    with ThreadPoolExecutor(allowed_cores()) as pool:
+    with ThreadPoolExecutor(min(allowed_cores(), _MAX_THREADS)) as pool:
         powers = pool.map(lambda block: _powers(block, exponent, modulus), blocks)
         return list(chain.from_iterable(powers))
 

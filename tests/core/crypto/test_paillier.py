@@ -1,8 +1,12 @@
 import math
+import re
 import secrets
 import ssl
+import threading
+import time
 import tracemalloc
 from itertools import combinations
+from pathlib import Path
 
 import gmpy2
 import numpy as np
@@ -118,6 +122,21 @@ def test_openssls_powers_are_pythons(half, data):
     bases, exponent = [0, 1, modulus - 1, data.draw(below)], data.draw(below)
     expected = [pow(base, exponent, modulus) for base in bases]
     assert secret_powers(bases, exponent, modulus) == expected
+
+
+def test_a_host_of_many_cores_leaves_the_key_holder_half_of_its_units_threads(monkeypatch):
+    unit = (Path(__file__).parents[3] / "systemd/forewarn-keyholder.service").read_text()
+    used, powers = set(), openssl_powers._powers
+
+    def slow_powers(*operands):
+        used.add(threading.get_ident())
+        time.sleep(0.05)
+        return powers(*operands)
+
+    monkeypatch.setattr(openssl_powers, "allowed_cores", lambda: 96)
+    monkeypatch.setattr(openssl_powers, "_powers", slow_powers)
+    assert secret_powers(range(6000), 3, 7919) == [pow(base, 3, 7919) for base in range(6000)]
+    assert len(used) <= int(re.search(r"^TasksMax=(\d+)", unit, re.MULTILINE)[1]) / 2
 
 
 def test_a_failure_of_openssl_is_raised_and_gives_no_number():
