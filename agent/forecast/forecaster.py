@@ -44,7 +44,7 @@ class Forecaster:
     def __init__(
         self, settings: ForecastSettings = DEFAULT_SETTINGS, rules: Mapping[str, Rule] = {}
     ) -> None:
-        self._settings = settings
+        self._settings, self._learns_aside = settings, False
         self._new = NewSignatures(rules)
         self.novelties = Deferred(self._learn_novelty)
         self._latest: Outlook | None = None
@@ -187,6 +187,10 @@ class Forecaster:
         last_day = self._scoreboard.last_day(self.clock.now)
         return replace(last_day, new_to_site=self._new.first_firings)
 
+    def use_second_core(self) -> None:
+        """A backlog is then learned sooner, for a little more CPU time. No answer changes."""
+        self._learns_aside = self._local.works_aside = True
+
     def use_version(self, version: SharedVersion | None) -> None:
         self._use_model(version)
         self.novelty.use_version(version)
@@ -247,6 +251,7 @@ class Forecaster:
     def _start(self, head: saved.Head, rules: Mapping[str, Rule]) -> None:
         self.site: Site = Site(self._settings, rules, head.traffic, head.watch)
         self._local = LocalModel(self.site, starting_weights())
+        self._local.works_aside = self._learns_aside
         load_news(self._local.news, head.traffic)
         self.site.signatures.before_admitting = self.catch_up
         self._answers = Answers(self.site, self._local, self._new)

@@ -30,7 +30,7 @@ LEARNER = np.dtype(
         ("paused", SITUATION),
         ("news", NEWS),
         ("verdicts", VERDICT, QUEUED),
-        ("tasks", tasks.TASK, QUEUED),
+        ("tasks", tasks.TASK, 2 * QUEUED),  # One half is filled while the other is worked through.
     ]
 )
 Learners = Annotated[NDArray[np.void], array_of(LEARNER)]
@@ -56,11 +56,11 @@ def _judge(verdict: Verdict, ensemble: EnsembleState, last: int, signature: int)
 
 
 @kernel
-def work(learners: Learners, examples: Examples, owners: Ints, queued: int) -> None:
+def work(learners: Learners, examples: Examples, owners: Ints, first: int, end: int) -> None:
     """Each task that judges or learns gives the next of the verdicts."""
     learner, judged = learners[0], 0
     table, assessed, later = learner.table, learner.assessed, learner.later
-    for number in range(queued):
+    for number in range(first, end):
         task = learner.tasks[number]
         kind = task.kind
         if kind <= tasks.NOTE:

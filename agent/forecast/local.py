@@ -1,6 +1,7 @@
 """The site's own forecasts of a host's next alert. Nothing from the federation enters them."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from functools import cache
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from forewarn.agent.forecast.learner import LEARNER, QUEUED, work
 from forewarn.agent.forecast.news import forget_address
 from forewarn.agent.forecast.site import Site
 from forewarn.agent.forecast.traffic import address_key
+from forewarn.core.runtime.aside import begin_aside
 from forewarn.core.runtime.compiled import FloatTable, aligned_zeros, bound
 
 Judge = Callable[[int, int, float], None] | None
@@ -35,7 +37,8 @@ def starting_weights() -> Mapping[str, FloatTable]:
 
 
 class LocalModel:
-    """What returns nothing is only queued. Whoever reads the state must `catch_up` first."""
+    """What returns nothing is only queued, and another thread may be at work on it. So whoever
+    reads the state, or changes an array that the learner reads, must `catch_up` first."""
 
     def __init__(self, site: Site, weights: Mapping[str, FloatTable]) -> None:
         state = aligned_zeros(1, LEARNER)
@@ -45,7 +48,9 @@ class LocalModel:
         self.counts = [state["table"][name][0] for name in TABLE.names or ()]
         self._work = bound(work, state, self.later.examples, site.signatures.owners)
         self._tasks, self._verdicts = state["tasks"][0].view(np.uint8).data, state["verdicts"][0]
-        self._traffic, self._queued = site.traffic, 0
+        self._traffic, self._first, self._end = site.traffic, 0, 0
+        self.works_aside = False
+        self._aside: tuple[Future[None], list[Judge]] | None = None
         self._judges: list[Judge] = []
         self._assessed: str | None = None
         self._seen = self._now = 0.0
@@ -93,22 +98,41 @@ class LocalModel:
         forget_address(self.news, address_key(address))
 
     def catch_up(self) -> None:
-        queued, self._queued = self._queued, 0
-        if queued:
-            self._work(queued)
+        self._wait_for_aside()
+        first, end, self._first, self._end = self._first, self._end, 0, 0
+        if first < end:
+            self._work(first, end)
         if judges := self._judges:
             self._judges = []
-            for judge, verdict in zip(judges, self._verdicts[: len(judges)].tolist(), strict=True):
-                if judge is not None:
-                    judge(*verdict)
+            self._give_verdicts(judges)
 
     def _queue(self, kind: int, host: Host, argument: int) -> None:
         site = self._traffic
         tasks.PACK[kind](
-            self._tasks, self._queued * _TASK_BYTES, kind, argument,
+            self._tasks, self._end * _TASK_BYTES, kind, argument,
             host.serial, host.key, host.alerts, host.established or 0, host.step, host.seen,
             site.step, self._now, site.gap, host.records,
         )  # fmt: skip
-        self._queued += 1
-        if self._queued == QUEUED:
-            self.catch_up()
+        self._end += 1
+        if self._end - self._first == QUEUED:
+            if self.works_aside:
+                self._work_aside()
+            else:
+                self.catch_up()
+
+    def _work_aside(self) -> None:
+        first, end, judges, self._judges = self._first, self._end, self._judges, []
+        self._first = self._end = end % (2 * QUEUED)
+        self._wait_for_aside()
+        self._aside = begin_aside(self._work, first, end), judges
+
+    def _wait_for_aside(self) -> None:
+        if self._aside:
+            (running, judges), self._aside = self._aside, None
+            running.result()
+            self._give_verdicts(judges)
+
+    def _give_verdicts(self, judges: list[Judge]) -> None:
+        for judge, verdict in zip(judges, self._verdicts[: len(judges)].tolist(), strict=True):
+            if judge is not None:
+                judge(*verdict)

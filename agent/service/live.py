@@ -17,6 +17,7 @@ from forewarn.agent.sources.batch import LONG_BACKLOG, Batch
 from forewarn.agent.storage.database import Entry, Store
 from forewarn.agent.storage.snapshot import SnapshotFile
 from forewarn.core.privacy.published import SharedVersion
+from forewarn.core.runtime.cores import allowed_cores
 from forewarn.core.runtime.database import STORAGE_ERRORS
 from forewarn.core.runtime.logs import Problems
 
@@ -47,6 +48,8 @@ class LivePredictor:
         self.on_batch: Callable[[Batch], None] = lambda batch: None
         self.faults = Problems("fault")
         analysis.survive_faults(partial(self.faults.note_exception, "predictor"))
+        if allowed_cores() > 1:
+            self.forecaster.use_second_core()
         self.storage_error: str | None = None
         self.model_version = self.rules = 0
         self.backlogs: dict[str, int] = {}

@@ -41,6 +41,7 @@ _OPTIONS = {
     "error_model": "numpy",
     "fastmath": {"arcp", "contract", "nsz", "reassoc"},
     "no_cfunc_wrapper": True,
+    "nogil": True,
     "_nrt": False,
 }
 

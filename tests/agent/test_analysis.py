@@ -4,13 +4,16 @@ import os
 import random
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from forewarn.agent.analysis import Analysis
-from forewarn.agent.forecast import later
+from forewarn.agent.forecast import later, local
 from forewarn.agent.forecast.settings import ForecastSettings
+from forewarn.core.runtime.aside import begin_aside
 from support.forecasts import HOST, alert, analysed, counting_version
 
 CRAMPED = ForecastSettings(max_hosts=30, max_signatures=100, retention_days=1)
@@ -25,6 +28,39 @@ def churn(seed, count=2500):
         host = f"10.0.0.{draw.randrange(60) if draw.random() < 0.1 else draw.randrange(3, 9)}"
         alerts.append(alert(second, sid, host, f"203.0.113.{draw.randrange(5)}", 1 + sid % 3))
     return alerts
+
+
+def at_once(kernel, *arguments):
+    kernel(*arguments)
+    return SimpleNamespace(result=lambda: None)
+
+
+def when_waited_for(kernel, *arguments):
+    return SimpleNamespace(result=partial(kernel, *arguments))
+
+
+@pytest.mark.parametrize("schedule", [begin_aside, at_once, when_waited_for])
+@pytest.mark.parametrize("member", [False, True])
+def test_a_second_core_changes_nothing_however_soon_or_late_it_works(schedule, member, monkeypatch):
+    runs = []
+    monkeypatch.setattr(local, "begin_aside", lambda *run: runs.append(run) or schedule(*run))
+    monkeypatch.setattr(later, "FOLLOWED", 8)
+    one_core, two_cores = both = Analysis(CRAMPED), Analysis(CRAMPED)
+    two_cores.forecaster.use_second_core()
+    flood = [alert(1e7 + n / 100, n * n % 7, f"10.0.0.{n % 5}") for n in range(3000)]
+    for number, one in enumerate([*churn(5, 1000), *flood]):
+        for analysis in both:
+            if member and number == 300:
+                analysis.forecaster.use_version(counting_version(2))
+            if number == 900:
+                analysis.restore(list(analysis.snapshot()))
+            if number % 700 == 699:
+                analysis.forget(one.src)
+            analysis.observe(one)
+        if number % 457 == 0:
+            assert one_core.predict(one.host, 20) == two_cores.predict(one.host, 20)
+    assert len(runs) > 10 and one_core.events == two_cores.events
+    assert list(one_core.snapshot()) == list(two_cores.snapshot())
 
 
 @pytest.mark.parametrize(("seed", "member"), [(0, False), (1, True)])
@@ -73,7 +109,9 @@ def test_a_question_about_another_host_leaves_no_trace_in_the_next_answer():
 def test_no_kernel_reads_or_writes_outside_its_arrays(tmp_path):
     code = (
         "from test_analysis import *\n"
-        "analysis = analysed([*churn(4), *(alert(1e7, n % 99) for n in range(300))], CRAMPED)\n"
+        "(analysis := Analysis(CRAMPED)).forecaster.use_second_core()\n"
+        "flood = (alert(1e7, n % (3 if n < 300 else 99)) for n in range(600))\n"
+        "for one in [*churn(4), *flood]: analysis.observe(one)\n"
         "print(len(analysis.predict(HOST, 20).next), len(analysis.watchlist(3).hosts))"
     )
     paths = os.pathsep.join([str(Path(__file__).parent), *sys.path])
