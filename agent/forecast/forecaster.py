@@ -31,6 +31,7 @@ from forewarn.agent.forecast.watch import WatchState
 from forewarn.agent.novelty.ranker import NewSignatures
 from forewarn.agent.rules.rule_files import Rule
 from forewarn.core.privacy.published import SharedVersion
+from forewarn.core.runtime.aside import start_worker
 from forewarn.core.runtime.deferred import Deferred
 
 # Or a flood of signatures on one host would make each of its alerts dearer than the last.
@@ -189,7 +190,7 @@ class Forecaster:
 
     def use_second_core(self) -> None:
         """A backlog is then learned sooner, for a little more CPU time. No answer changes."""
-        self._learns_aside = self._local.works_aside = True
+        self._learns_aside = self._local.works_aside = start_worker()
 
     def use_version(self, version: SharedVersion | None) -> None:
         self._use_model(version)

@@ -14,7 +14,7 @@ from forewarn.agent.forecast.later import EXAMPLE, keep_example, occasions_of, r
 from forewarn.agent.forecast.mixer import learn, score
 from forewarn.agent.forecast.news import NEWS, add_news
 from forewarn.agent.forecast.situation import SITUATION, describe_host, describe_news
-from forewarn.core.runtime.compiled import Ints, array_of, kernel, record_of
+from forewarn.core.runtime.compiled import Ints, array_of, kernel, record_of, threaded_kernel
 
 QUEUED = 128
 UNRANKED = 99
@@ -55,7 +55,7 @@ def _judge(verdict: Verdict, ensemble: EnsembleState, last: int, signature: int)
     verdict.place_if_changed = -1 if signature == last else verdict.place - is_last_ahead
 
 
-@kernel
+@threaded_kernel
 def work(learners: Learners, examples: Examples, owners: Ints, first: int, end: int) -> None:
     """Each task that judges or learns gives the next of the verdicts."""
     learner, judged = learners[0], 0

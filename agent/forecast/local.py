@@ -123,8 +123,10 @@ class LocalModel:
     def _work_aside(self) -> None:
         first, end, judges, self._judges = self._first, self._end, self._judges, []
         self._first = self._end = end % (2 * QUEUED)
-        self._wait_for_aside()
-        self._aside = begin_aside(self._work, first, end), judges
+        try:
+            self._wait_for_aside()
+        finally:  # A fault in one run must not cost the next.
+            self._aside = begin_aside(self._work, first, end), judges
 
     def _wait_for_aside(self) -> None:
         if self._aside:

@@ -41,7 +41,6 @@ _OPTIONS = {
     "error_model": "numpy",
     "fastmath": {"arcp", "contract", "nsz", "reassoc"},
     "no_cfunc_wrapper": True,
-    "nogil": True,
     "_nrt": False,
 }
 
@@ -87,20 +86,26 @@ Ints = Annotated[NDArray[np.int64], array_of(np.int64)]
 IntTable = Annotated[NDArray[np.int64], array_of(np.int64, 2)]
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, nogil: bool = False) -> Function:
     """Compiles a function for the types that its parameters are annotated with."""
     annotations = [one.annotation for one in inspect.signature(function).parameters.values()]
     types = tuple(_SCALARS.get(one) or one.__metadata__[0] for one in annotations)
     package = function.__module__.rpartition(".")[0]
     folder = _cache_folder(Path(inspect.getfile(function)).parent, package)
+    options = {**_OPTIONS, "nogil": nogil}
     if folder is not None:
         numba.config.CACHE_DIR = str(folder)
         try:
-            return cast(Function, numba.njit(types, cache=True, **_OPTIONS)(function))
+            return cast(Function, numba.njit(types, cache=True, **options)(function))
         except (OSError, EOFError, pickle.UnpicklingError):
             # A full disk, or a file that a power cut left short, must not keep the agent down.
             shutil.rmtree(folder, ignore_errors=True)
-    return cast(Function, numba.njit(types, **_OPTIONS)(function))
+    return cast(Function, numba.njit(types, **options)(function))
+
+
+def threaded_kernel(function: Function) -> Function:
+    """Releases the GIL. No other kernel does, as getting it back can take 5 ms."""
+    return kernel(function, nogil=True)
 
 
 def bound(compiled: Callable[..., Result], *arrays: NDArray[Any]) -> Callable[..., Result]:

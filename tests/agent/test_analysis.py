@@ -4,6 +4,8 @@ import os
 import random
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,7 +15,7 @@ import pytest
 from forewarn.agent.analysis import Analysis
 from forewarn.agent.forecast import later, local
 from forewarn.agent.forecast.settings import ForecastSettings
-from forewarn.core.runtime.aside import begin_aside
+from forewarn.core.runtime import aside
 from support.forecasts import HOST, alert, analysed, counting_version
 
 CRAMPED = ForecastSettings(max_hosts=30, max_signatures=100, retention_days=1)
@@ -39,7 +41,7 @@ def when_waited_for(kernel, *arguments):
     return SimpleNamespace(result=partial(kernel, *arguments))
 
 
-@pytest.mark.parametrize("schedule", [begin_aside, at_once, when_waited_for])
+@pytest.mark.parametrize("schedule", [aside.begin_aside, at_once, when_waited_for])
 @pytest.mark.parametrize("member", [False, True])
 def test_a_second_core_changes_nothing_however_soon_or_late_it_works(schedule, member, monkeypatch):
     runs = []
@@ -47,7 +49,9 @@ def test_a_second_core_changes_nothing_however_soon_or_late_it_works(schedule, m
     monkeypatch.setattr(later, "FOLLOWED", 8)
     one_core, two_cores = both = Analysis(CRAMPED), Analysis(CRAMPED)
     two_cores.forecaster.use_second_core()
-    flood = [alert(1e7 + n / 100, n * n % 7, f"10.0.0.{n % 5}") for n in range(3000)]
+    # Each new signature evicts an old one, which the run under way may still nominate.
+    sids = (1000 + n // 3 if n % 150 > 140 else n * n % 7 for n in range(4000))
+    flood = [alert(1e7 + n / 100, sid, f"10.0.0.{n % 5}") for n, sid in enumerate(sids)]
     for number, one in enumerate([*churn(5, 1000), *flood]):
         for analysis in both:
             if member and number == 300:
@@ -61,6 +65,32 @@ def test_a_second_core_changes_nothing_however_soon_or_late_it_works(schedule, m
             assert one_core.predict(one.host, 20) == two_cores.predict(one.host, 20)
     assert len(runs) > 10 and one_core.events == two_cores.events
     assert list(one_core.snapshot()) == list(two_cores.snapshot())
+
+
+def test_without_a_thread_to_be_had_all_is_learned_on_one_core(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(aside, "_WORKER", ThreadPoolExecutor(1))
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    (analysis := Analysis()).forecaster.use_second_core()
+    for n in range(500):
+        analysis.observe(alert(n, n % 3))
+    assert analysis.forecaster.score().scored == 499
+
+
+def test_a_fault_in_one_run_does_not_cost_the_next():
+    forecaster, verdicts = analysed([alert(0, 1)]).forecaster, []
+    forecaster.use_second_core()
+    forecaster.judge(HOST, "1:1", lambda *verdict: 1 / 0)
+    for _ in range(local.QUEUED):
+        forecaster.judge(HOST, "1:1", None)
+    asked = 0
+    with pytest.raises(ZeroDivisionError):
+        for asked in range(1, local.QUEUED + 1):  # noqa: B007
+            forecaster.judge(HOST, "1:1", lambda *verdict: verdicts.append(verdict))
+    forecaster.catch_up()
+    assert len(verdicts) == asked > 100
 
 
 @pytest.mark.parametrize(("seed", "member"), [(0, False), (1, True)])

@@ -4,11 +4,13 @@ from contextlib import ExitStack, closing
 import pytest
 
 from forewarn.agent.analysis import Analysis
+from forewarn.agent.forecast import local
 from forewarn.agent.novelty.ranker import NewSignatures
 from forewarn.agent.service import live as live_module
 from forewarn.agent.service.live import LivePredictor
 from forewarn.agent.sources.batch import Batch
 from forewarn.agent.storage.database import Store
+from forewarn.core.runtime.aside import begin_aside
 from forewarn.core.runtime.errors import ForewarnError
 from support.agents import cycle
 
@@ -128,3 +130,12 @@ async def test_deleting_the_snapshot_keeps_the_count_of_alerts(start, tmp_path):
     await live.save()
     (tmp_path / "predictor.snapshot").unlink()
     assert (await start()).alerts == 5
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+async def test_a_backlog_is_learned_on_a_second_core_if_one_is_allowed(start, cores, monkeypatch):
+    runs = []
+    monkeypatch.setattr(live_module, "allowed_cores", lambda: cores)
+    monkeypatch.setattr(local, "begin_aside", lambda *run: runs.append(run) or begin_aside(*run))
+    await (await start()).take(batch(cycle(500)))
+    assert bool(runs) == (cores > 1)
