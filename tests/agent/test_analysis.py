@@ -79,6 +79,10 @@ def test_without_a_thread_to_be_had_all_is_learned_on_one_core(monkeypatch):
     assert analysis.forecaster.score().scored == 499
 
 
+def test_the_learner_releases_the_gil_and_a_small_kernel_does_not():
+    assert local.work.targetoptions["nogil"] and not later.occasions_of.targetoptions["nogil"]
+
+
 def test_a_fault_in_one_run_does_not_cost_the_next():
     forecaster, verdicts = analysed([alert(0, 1)]).forecaster, []
     forecaster.use_second_core()
